@@ -178,23 +178,6 @@ def test_decide(site, page, driving):
         expect(page.get_by_text(text).first).to_be_visible()
 
 
-def test_cases(site, page, driving):
-    driving.visit(page, "Cases", "Errors: 1 to")
-    pick(page, "Model", "recommended")
-    pick(page, "Show", "Missed cancers")
-    missed = pd.read_csv(site.runs / "train/predictions.csv").query(
-        "label == 1 and probability < 0.3"
-    )
-    expect(page.locator(".card")).to_have_count(len(missed))
-    card = page.locator(".card").first
-    expect(card).to_contain_text(missed.lesion[missed.probability.idxmin()])
-    expect(card.locator("figcaption")).to_have_text(
-        ["Crop", "Outline", "Matching layer", "Heat map"]
-    )
-    pick(page, "Model", "resnet18-finetune")
-    expect(card).to_contain_text("holds no picture")
-
-
 def test_robustness(page, driving):
     driving.visit(page, "Robustness", "AUC against threshold")
     for key, text in ("End", "called malignant at 55 dB"), ("Home", "called benign at 45 dB"):

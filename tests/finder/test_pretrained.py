@@ -178,7 +178,7 @@ def test_an_older_model_gets_outlines_from_a_finder_that_never_saw_the_images(
     saved = np.asarray(Image.open(run.path / "crops" / f"{cases.crop[4]}_outline.png")) > 0
     assert (saved == expected).all()
     assert list(cases.outline_source[[4, 6]]) == ["found", "none"]
-    assert not list(run.path.glob(f"crops/{cases.crop[6]}*"))
+    assert not list(run.path.glob(f"crops/**/{cases.crop[6]}*"))
     assert np.isnan(run.table("predictions").probability[6])
 
 

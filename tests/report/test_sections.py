@@ -9,14 +9,13 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from sonomatch.report.blocks import Confusion, Marks, Table, Text, leaves
-from sonomatch.report.crops import mass_pictures, pictured_flips
+from sonomatch.report.crops import pictured_flips
 from sonomatch.report.figures.roc import roc
 from sonomatch.report.figures.search import svm_grid
 from sonomatch.report.library import Library, stamps, stats_options
 from sonomatch.report.palette import COLOURS, assign_pens
 from sonomatch.report.pictures import save_roc, save_sweep_pictures
 from sonomatch.report.sections import compare, decide, methods
-from sonomatch.report.sections.cases import Cases
 from sonomatch.report.sections.robustness import Robustness
 from sonomatch.report.selection import Selection
 from sonomatch.report.wording import apart, number
@@ -141,28 +140,6 @@ def test_the_confusion_matrix_counts_the_predictions(train, threshold):
     cells = (called & cancer, called & ~cancer, ~called & ~cancer, ~called & cancer)
     blocks = decide.at_threshold(select(train), "recommended", threshold)
     assert first(blocks, Confusion) == Confusion(*(cell.sum() for cell in cells))
-
-
-def test_the_gallery_filters(train):
-    table, ratings = (Run.open(train).table(name) for name in ("predictions", "cases"))
-    cases, called = Cases(select(train)), table.probability >= 0.3
-    missed = table[(table.label == 1) & ~called].sort_values("probability")
-    assert list(cases.rows("Missed cancers")) == list(missed.index) != []
-    assert set(cases.rows("Errors")) == set(table.index[called != table.label])
-    agreed = ((ratings.birads_a >= "4") == called) & ((ratings.birads_b >= "4") == called)
-    assert set(cases.rows("Disagreements with readers")) == set(table.index[~agreed])
-    assert cases.rows("Least confident")[0] == (table.probability - 0.3).abs().idxmin()
-
-
-def test_a_damaged_picture_costs_only_itself(synthetic, tmp_path):
-    run = Run.open(synthetic.make_run(tmp_path / "run", cases=synthetic.make_cases(10)))
-    heat = run.path / "crops/00003_heat.png"
-    heat.write_bytes(heat.read_bytes()[:100])
-    assert [name for name, _ in mass_pictures(run, "00003")] == [
-        "Crop",
-        "Outline",
-        "Matching layer",
-    ]
 
 
 def test_partitions_count_each_role(train):

@@ -1,9 +1,10 @@
 """Cases: a gallery of one model's masses."""
 
+import numpy as np
 import streamlit as st
 
 from sonomatch.report.library import Library
-from sonomatch.report.sections.cases import FILTERS, Cases
+from sonomatch.report.sections.cases import DISAGREEMENTS, FILTERS, Cases
 from sonomatch_dashboard.state import selection
 from sonomatch_dashboard.widgets import choose_model, has_results, heading, show
 
@@ -20,19 +21,26 @@ def page(runs: Library) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         model = choose_model(runs)
         chosen = selection(runs, [model])
-        kinds = [kind for kind in FILTERS if chosen.panel.readers or "readers" not in kind]
-        kind = st.selectbox("Show", kinds, width=280)
         cases = Cases(chosen)
-        rows = cases.rows(kind)
+        subject, rows = _filtered(cases)
         pages = max(1, -(-len(rows) // PER_PAGE))
         number = st.number_input(
-            f"Page (of {pages})", 1, pages, key=f"page-{model}-{kind}", width=160
+            f"Page (of {pages})", 1, pages, key=f"page-{model}-{subject}-{pages}", width=130
         )
     start = (number - 1) * PER_PAGE
     shown = rows[start : start + PER_PAGE]
-    title = (
-        f"{kind}: {start + 1} to {start + len(shown)} of {len(rows):,}"
-        if len(rows)
-        else f"{kind}: none"
-    )
-    show([*chosen.preamble(), cases.gallery(title, shown, ids=True)])
+    count = f"{start + 1} to {start + len(shown)} of {len(rows):,}" if len(rows) else "none"
+    show([*chosen.preamble(), cases.gallery(f"{subject}: {count}", shown, ids=True)])
+
+
+def _filtered(cases: Cases) -> tuple[str, np.ndarray]:
+    """What the masses have in common, and their rows. A search for a patient overrides the rest."""
+    patient = st.text_input("Patient", placeholder="Search by id", width=170).strip()
+    kinds = [kind for kind in FILTERS if cases.readers or kind != DISAGREEMENTS]
+    kind = st.selectbox("Show", kinds, width=270, disabled=bool(patient))
+    if patient:
+        return f"Patients matching “{patient}”", cases.of_patient(patient)
+    if kind != DISAGREEMENTS:
+        return kind, cases.rows(kind)
+    reader = st.selectbox("Reader", cases.readers, width=230)
+    return f"Disagreements with {reader}", cases.rows(kind, reader)

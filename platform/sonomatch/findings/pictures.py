@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sonomatch.imaging.crop import bounds, crop_window, resize, square_pixels
+from sonomatch.imaging.display import fitted
 from sonomatch.imaging.pictures import overlay
 from sonomatch.imaging.preprocessing import Preprocessing
 from sonomatch.imaging.scan import Scan
@@ -33,7 +34,7 @@ class Mark:
 def scan_picture(scan: Scan, marks: Sequence[Mark]) -> Image.Image:
     """The whole frame, with the scale bar in a strip below it, so that it hides no tissue."""
     extent = np.multiply(scan.pixels.shape, scan.pixel_shape)
-    rows, columns = _fitted(extent, SCAN_PX)
+    rows, columns = fitted(extent, SCAN_PX)
     per_mm = SCAN_PX / extent.max()
     grey = cv2.convertScaleAbs(resize(scan.pixels, (rows, columns), "bilinear"), alpha=255)
     canvas = np.zeros((rows + STRIP_PX, max(columns, SCAN_PX // 4), 3), np.uint8)
@@ -67,7 +68,7 @@ def heat_map_picture(scan: Scan, evidence: np.ndarray, preprocessing: Preprocess
     """`evidence` is the model's, over the square into which `preprocessing` squeezes the crop."""
     scan = square_pixels(scan)
     window = crop_window(scan, preprocessing)
-    shape = _fitted(np.array(scan.pixels[window].shape), HEAT_MAP_PX)
+    shape = fitted(np.array(scan.pixels[window].shape), HEAT_MAP_PX)
     grey = resize(scan.pixels[window], shape, "bilinear")
     canvas = cv2.convertScaleAbs(overlay(grey, evidence), alpha=255)
     if scan.outline_kind != "none":
@@ -84,11 +85,6 @@ def encoded(picture: Image.Image, kind: str) -> bytes:
 @cache
 def font() -> Any:
     return ImageFont.load_default(TEXT_PX)
-
-
-def _fitted(extent: np.ndarray, longer: int) -> tuple[int, int]:
-    rows, columns = np.maximum(np.rint(extent * longer / extent.max()), 1)
-    return int(rows), int(columns)
 
 
 def _trace(canvas: np.ndarray, outline: np.ndarray) -> None:

@@ -4,12 +4,16 @@ import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import jinja2
 import pandas as pd
 
 from sonomatch.report.canvas import Drawing, inline_svg, render
 from sonomatch.report.palette import Pens
+
+if TYPE_CHECKING:
+    from sonomatch.report.viewer import Viewer
 
 
 @dataclass(frozen=True)
@@ -75,12 +79,14 @@ class Chart:
 
 @dataclass(frozen=True)
 class Card:
-    """One mass. Each picture is a label and a PNG."""
+    """One mass. It has a viewer, or pictures that are each a label and a PNG."""
 
     title: str
     pictures: Sequence[tuple[str, bytes]]
     facts: Sequence[tuple[str, str]]
     wrong: bool = False
+    viewer: Viewer | None = None
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ def to_html(blocks: Sequence[Block]) -> str:
 
 
 def stylesheet() -> str:
-    return TEMPLATES.get_template("blocks.css").render()
+    return "".join(TEMPLATES.get_template(f"{name}.css").render() for name in ("blocks", "viewer"))
 
 
 def leaves(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -5,14 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageFilter
+from PIL import Image
 
+from sonomatch.imaging.display import contours
+from sonomatch.imaging.pictures import MM_PER_INCH
 from sonomatch.report.figures.robustness import Flip
-from sonomatch.runs.run import Run
+from sonomatch.report.viewer import COLOURS, HEAT_MAP, Viewer
+from sonomatch.runs.run import CONTEXT, Run
 from sonomatch.stats.panel import KEY
 from sonomatch.stats.robustness import flipped
 
-OUTLINE_RGB = (240, 228, 66)
+LAYERS = {COLOURS: "colour", HEAT_MAP: "heat"}  # From the lowest up.
 
 
 def _open(file: Path, mode: str) -> Image.Image | None:
@@ -29,20 +32,31 @@ def _png(picture: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def mass_pictures(run: Run, crop: str) -> list[tuple[str, bytes]]:
-    """The crop, its outline drawn over it, the matching layer's colours and the heat map."""
-    stem = run.path / "crops" / Path(crop).name
-    grey, outline = _open(Path(f"{stem}.png"), "L"), _open(Path(f"{stem}_outline.png"), "L")
-    pictures = {"Crop": grey}
-    if grey and outline and grey.size == outline.size:
-        grown = np.asarray(outline.filter(ImageFilter.MaxFilter(3)))
-        edge = grown != np.asarray(outline.filter(ImageFilter.MinFilter(3)))
-        outlined = np.array(grey.convert("RGB"))
-        outlined[edge] = OUTLINE_RGB
-        pictures["Outline"] = Image.fromarray(outlined)
-    pictures["Matching layer"] = _open(Path(f"{stem}_colour.png"), "RGB")
-    pictures["Heat map"] = _open(Path(f"{stem}_heat.png"), "RGB")
-    return [(label, _png(picture)) for label, picture in pictures.items() if picture]
+def mass_viewer(run: Run, crop: str, *, layers: bool) -> Viewer | None:
+    """A mass in its surroundings or, from a run that kept no more, stretched to a square.
+
+    `layers` adds the heat map and the matching layer's colours of the run's explained model.
+    """
+    folder, name = run.path / "crops", Path(crop).name
+    stretched = not (folder / CONTEXT / f"{name}.png").is_file()
+    stem = folder / name if stretched else folder / CONTEXT / name
+    if not (grey := _open(Path(f"{stem}.png"), "L")):
+        return None
+    outline = _open(Path(f"{stem}_outline.png"), "L")
+    outlines = [contours(np.asarray(outline) > 127)] if outline else []
+    dpi, _ = grey.info.get("dpi", (None, None))
+    return Viewer(
+        _png(grey),
+        (outline or grey).size,
+        aspect=None if stretched else grey.width / grey.height,
+        width_mm=dpi and grey.width * MM_PER_INCH / dpi,
+        outlines=outlines,
+        layers={
+            label: [_png(layer)]
+            for label, kind in LAYERS.items()
+            if layers and (layer := _open(Path(f"{stem}_{kind}.png"), "RGBA"))
+        },
+    )
 
 
 def pictured_flips(run: Run) -> list[Flip]:

@@ -45,7 +45,7 @@ class Selection:
         )
         saved = [entry for entry in library.saved if share_masses(self.aligned.cases, entry.cases)]
         cases = reduce(with_ratings, (entry.cases for entry in saved), self.aligned.cases)
-        self.names = library.names
+        self.library, self.names = library, library.names
         panel = Panel.from_tables(self.aligned.predictions, cases, repeats)
         self.panel = with_readers_named(panel, self.names)
         hidden = set(models) - set(drawn or models)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 2
+CONTEXT = "context"  # The folder, in crops/, of the pictures in true proportions.
 _ALWAYS_TEXT = {"model", "lesion", "patient", "fingerprint", "crop", "dataset", "split"}
 
 

@@ -39,17 +39,27 @@ def evidence_map(model: Model, mass: Mass, runtime: Runtime) -> np.ndarray:
 
 def heat_map(model: Model, mass: Mass, runtime: Runtime) -> bytes:
     """A PNG: orange where the crop looks malignant to the networks, blue where benign."""
+    return heat_map_of(model, mass, evidence_map(model, mass, runtime))
+
+
+def heat_map_of(model: Model, mass: Mass, evidence: np.ndarray) -> bytes:
     grey = picture_crop(mass.scans[0], model.extractors[0].preprocessing).pixels
-    return png(overlay(grey, evidence_map(model, mass, runtime)))
+    return png(overlay(grey, evidence))
 
 
-def colour_image(model: Model, mass: Mass) -> bytes | None:
-    """A PNG of the crop as the matching layer colours it, if the model has learned one."""
+def matched_colours(model: Model, mass: Mass) -> np.ndarray | None:
+    """RGB [224, 224, 3]: the crop as the matching layer colours it, if the model has one."""
     for extractor in model.extractors:
         if isinstance(extractor, FeatureExtractor) and extractor.matching:
             crop = make_crops(mass.scans[0], extractor.preprocessing.unaugmented(), PICTURE_PX)[0]
-            return png(extractor.matching.colours(crop.pixels, get_backbone(extractor.backbone)))
+            return extractor.matching.colours(crop.pixels, get_backbone(extractor.backbone))
     return None
+
+
+def colour_image(model: Model, mass: Mass) -> bytes | None:
+    """`matched_colours` as a PNG."""
+    colours = matched_colours(model, mass)
+    return None if colours is None else png(colours)
 
 
 def threshold_sweep(model: Model, mass: Mass, runtime: Runtime) -> ThresholdSweep:

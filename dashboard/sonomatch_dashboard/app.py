@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from sonomatch.report.blocks import Text, stylesheet
-from sonomatch_dashboard import state
+from sonomatch_dashboard import memory, state
 from sonomatch_dashboard.widgets import guarded, show
 
 PAGES = {
@@ -28,6 +28,7 @@ def open_page(module: str) -> None:
     runs = state.library()
     with guarded():
         importlib.import_module(f"sonomatch_dashboard.app_pages.{module}").page(runs)
+    memory.write_address()
     notices = [f"The run {name} is left out. {reason}" for name, reason in runs.damaged.items()]
     notices += [
         f"The run {name} has no results yet ({entry.run.state}). Search shows what it has."

@@ -1,16 +1,16 @@
 """What the pages share: the runs, and results kept between clicks and between visitors."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from sonomatch.report.blocks import to_html
-from sonomatch.report.library import DAMAGE, LEGIBLE_MODELS, Library, stamps
+from sonomatch.report.library import DAMAGE, Library, stamps
 from sonomatch.report.sections import compare
-from sonomatch.report.selection import Selection
+from sonomatch.report.selection import whole_cohort
 
 
 def runs_folder() -> Path:
@@ -35,19 +35,10 @@ def library(folder: Path | None = None) -> Library:
     return kept(Library, stamps([folder or runs_folder()]))
 
 
-def selection(runs: Library, models: Sequence[str]) -> Selection:
-    return kept(Selection, runs, tuple(models))
-
-
-def opening_models(runs: Library) -> list[str]:
-    """The leading models on the newest run's masses."""
-    families = runs.families()
-    return runs.leading(families[0], LEGIBLE_MODELS) if families else []
-
-
 def prepare(folder: Path) -> None:
     """Read the runs and draw the opening view before anyone waits for it."""
     runs = library(folder)
-    if models := kept(opening_models, runs):
+    for cohort in runs.cohorts[:1]:
         with suppress(*DAMAGE):  # The page will say what is wrong.
-            to_html(kept(compare.overview, selection(runs, models)))
+            selection = kept(whole_cohort, runs, cohort)
+            to_html(kept(compare.overview, selection, tuple(runs.leading(cohort))))

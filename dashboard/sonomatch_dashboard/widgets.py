@@ -12,7 +12,7 @@ from sonomatch.data.source import parse_box
 from sonomatch.errors import InputError
 from sonomatch.report.blocks import Block, Text, png_address, to_html
 from sonomatch.report.library import DAMAGE, Library, describe_damage
-from sonomatch_dashboard.state import kept, opening_models, runs_folder
+from sonomatch_dashboard.state import runs_folder
 
 
 @cache
@@ -63,34 +63,6 @@ def heading(title: str, purpose: str) -> None:
     with st.container(gap=None):
         st.subheader(title, anchor=False)
         st.caption(purpose)
-
-
-def choose(label: str, options: Sequence[str], *, key: str, first: str | None = None) -> str:
-    """A select box whose choice outlives a visit to another page."""
-    last = st.session_state.get(f"last-{key}", first)
-    index = options.index(last) if last in options else 0
-    choice = st.selectbox(label, options, index, key=key, width=420)
-    st.session_state[f"last-{key}"] = choice
-    return choice
-
-
-def choose_model(runs: Library) -> str:
-    return choose("Model", list(runs.models), key="model", first=kept(opening_models, runs)[0])
-
-
-def choose_models(runs: Library) -> list[str]:
-    last = st.session_state.get("last-models", kept(opening_models, runs))
-    default = [name for name in last if name in runs.models]
-    models = st.multiselect(
-        "Models",
-        list(runs.models),
-        default,
-        key="models",
-        label_visibility="collapsed",
-        placeholder="Choose the models to compare",
-    )
-    st.session_state["last-models"] = models
-    return models
 
 
 def has_results(runs: Library) -> bool:

@@ -106,7 +106,7 @@ def test_tables_saved_alone_are_not_taken_for_the_same_masses(tmp_path):
     for name, labels in ("one", [0, 1] * 10), ("two", [1, 0] * 10):
         table = pd.DataFrame({"label": labels, "score": np.linspace(0, 1, 20)})
         compare(table, QUICK, out=tmp_path / name)
-    assert len(Library(stamps([tmp_path])).families()) == 2
+    assert len(Library(stamps([tmp_path])).cohorts) == 2
 
 
 def test_seeds_are_no_rivals(synthetic, tmp_path):

@@ -42,7 +42,7 @@ def test_runs_are_compared_on_the_masses_that_they_share(synthetic, tmp_path):
     synthetic.make_run(tmp_path / "early", cases=cases[:60], pictures=False)
     synthetic.make_run(tmp_path / "late", cases=cases[20:], seed=1, pictures=False)
     blocks = compare.overview(select(tmp_path))
-    assert any("only on the 40 that they share" in b.text for b in blocks if isinstance(b, Text))
+    assert any("More masses than these 40" in b.text for b in blocks if isinstance(b, Text))
     shared = pd.read_csv(tmp_path / "late/predictions.csv")[:40]
     shown = first(blocks, Table).frame.set_index("Model or reader").AUC["late/recommended"]
     assert shown.startswith(f"{roc_auc_score(shared.label, shared.probability):.3f} (")
@@ -74,13 +74,13 @@ def test_a_run_of_the_paper_preset_has_asked_for_the_papers_table(tmp_path, sett
     assert stats_options(Run.open(tmp_path / "run")).paper_style is asked
 
 
-def test_other_masses_under_the_same_ids_are_another_family(synthetic, tmp_path):
+def test_other_masses_under_the_same_ids_are_another_cohort(synthetic, tmp_path):
     for name, cohort in ("one", "a"), ("two", "b"), ("three", "a"):
         synthetic.make_run(
             tmp_path / name, cases=synthetic.make_cases(30, cohort=cohort), pictures=False
         )
-    families = Library(stamps([tmp_path])).families()
-    assert sorted(map(sorted, families)) == [["one", "three"], ["two"]]
+    cohorts = Library(stamps([tmp_path])).cohorts
+    assert sorted(sorted(cohort.entries) for cohort in cohorts) == [["one", "three"], ["two"]]
 
 
 def test_a_mark_that_only_one_run_has_names_it(synthetic, tmp_path):
@@ -90,7 +90,7 @@ def test_a_mark_that_only_one_run_has_names_it(synthetic, tmp_path):
     info["marks"].append("untrained weights")
     (tmp_path / "b/run.json").write_text(json.dumps(info))
     marks = first(select(tmp_path).preamble(), Marks).marks
-    assert marks == ["simulated data", "untrained weights: b"]
+    assert marks == ["simulated data", "untrained weights in b only"]
 
 
 def test_a_shortcut_stands_beside_the_results(train):
@@ -109,7 +109,7 @@ def test_a_run_of_many_models_does_not_crowd_out_the_others(synthetic, tmp_path)
     synthetic.make_run(tmp_path / "a", models=["lone"], pictures=False)
     synthetic.make_run(tmp_path / "b", models=["one", "two", "three", "main"], pictures=False)
     library = Library(stamps([tmp_path]))
-    assert library.leading(["a", "b"], 3) == ["main", "lone", "one"]
+    assert library.leading(library.cohorts[0], 3) == ["main", "lone", "one"]
     selection = Selection(library, list(library.models), drawn=["main"])
     assert len(selection.panel.models) == 5
     assert list(selection.drawn.raters) == ["main", "Radiologist A", "Radiologist B"]
@@ -138,7 +138,7 @@ def test_the_confusion_matrix_counts_the_predictions(train, threshold):
     table = Run.open(train).table("predictions")
     called, cancer = table.probability >= threshold, table.label == 1
     cells = (called & cancer, called & ~cancer, ~called & ~cancer, ~called & cancer)
-    blocks = decide.at_threshold(select(train), "recommended", threshold)
+    blocks = decide.at_threshold(select(train), threshold)
     assert first(blocks, Confusion) == Confusion(*(cell.sum() for cell in cells))
 
 

@@ -142,7 +142,7 @@ def test_only_4a_is_downgraded(clinic):
     (row,) = clinical.downgrades(clinic)
     assert (row["biopsies_avoided"], row["benign_biopsies"]) == (2, 4)
     assert (row["cancers_missed"], row["cancers_biopsied"]) == (1, 3)
-    assert clinical.downgrades(clinic, threshold=0.42)[0]["cancers_missed"] == 0
+    assert clinical.downgrades(clinic.at(0.42))[0]["cancers_missed"] == 0
 
 
 def test_net_benefit_here_and_at_a_lower_prevalence(clinic):

@@ -5,8 +5,8 @@ import streamlit as st
 
 from sonomatch.report.library import Library
 from sonomatch.report.sections.cases import DISAGREEMENTS, FILTERS, Cases
-from sonomatch_dashboard.state import selection
-from sonomatch_dashboard.widgets import choose_model, has_results, heading, show
+from sonomatch_dashboard.choice import choose_model, choose_threshold
+from sonomatch_dashboard.widgets import has_results, heading, show
 
 PER_PAGE = 12
 
@@ -18,14 +18,17 @@ def page(runs: Library) -> None:
     )
     if not has_results(runs):
         return
+    chosen = choose_threshold(choose_model(runs))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        model = choose_model(runs)
-        chosen = selection(runs, [model])
         cases = Cases(chosen)
         subject, rows = _filtered(cases)
         pages = max(1, -(-len(rows) // PER_PAGE))
         number = st.number_input(
-            f"Page (of {pages})", 1, pages, key=f"page-{model}-{subject}-{pages}", width=130
+            f"Page (of {pages})",
+            1,
+            pages,
+            key=f"page-{chosen.leading}-{subject}-{pages}",
+            width=130,
         )
     start = (number - 1) * PER_PAGE
     shown = rows[start : start + PER_PAGE]

@@ -7,8 +7,9 @@ from sonomatch.report.crops import pictured_flips
 from sonomatch.report.figures.robustness import Flip
 from sonomatch.report.library import Library
 from sonomatch.report.sections.robustness import Robustness, is_swept, swept_models
+from sonomatch_dashboard.choice import choose_run
 from sonomatch_dashboard.state import kept
-from sonomatch_dashboard.widgets import choose, guarded, heading, show
+from sonomatch_dashboard.widgets import guarded, heading, show
 
 
 def page(runs: Library) -> None:
@@ -16,13 +17,13 @@ def page(runs: Library) -> None:
         "Can a scanner setting fool the model?",
         "The same masses, shown to the model as if the scanner had been set a little differently.",
     )
-    swept = [name for name, entry in reversed(runs.entries.items()) if is_swept(entry.run)]
+    swept = [name for name, entry in runs.entries.items() if is_swept(entry.run)]
     if not swept:
         st.markdown("No finished run has a sweep. Make one:")
         st.code("sonomatch sweep --data manifest.csv --out runs/sweep", language="bash")
         return
     with st.container(horizontal=True):
-        name = choose("Run", swept, key="swept")
+        name = choose_run(runs, "sweep", swept)
         view, flips = kept(_open, runs, name)
         kind = st.selectbox("Setting", list(view.sweeps), format_func=str.title, width=240)
     show([Marks(runs.entries[name].marks), *kept(view.sweep, kind)])

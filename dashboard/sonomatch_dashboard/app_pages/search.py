@@ -4,8 +4,9 @@ from sonomatch.report.blocks import Marks, Text
 from sonomatch.report.library import Library
 from sonomatch.report.sections import methods
 from sonomatch.report.sections.search import search
+from sonomatch_dashboard.choice import choose_run
 from sonomatch_dashboard.state import kept
-from sonomatch_dashboard.widgets import choose, guarded, has_results, heading, show
+from sonomatch_dashboard.widgets import guarded, has_results, heading, show
 
 
 def page(runs: Library) -> None:
@@ -16,7 +17,7 @@ def page(runs: Library) -> None:
     if not runs.entries:
         has_results(runs)
         return
-    name = choose("Run", list(reversed(runs.entries)), key="run")
+    name = choose_run(runs, "run", list(runs.entries))
     entry = runs.entries[name]
     show([Marks(entry.marks)])
     if not entry.run.finished:

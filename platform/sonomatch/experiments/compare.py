@@ -106,7 +106,8 @@ def compare(
         added, marks, seed = predictions, _marks_of_table(tables[0]), 0
     else:
         runs = _open_runs(folders)
-        aligned = align({name: _tables(run) for name, run in runs.items()})
+        oldest_first = sorted(runs, key=lambda name: runs[name].info.get("started", ""))
+        aligned = align({name: _tables(run) for name, run in runs.items()}, oldest_first)
         repeats = seed_repeats({name: run.info for name, run in runs.items()}, aligned.names)
         predictions, cases, notes = aligned.predictions, aligned.cases, list(aligned.notes)
         added = predictions.iloc[:0]

@@ -34,6 +34,13 @@ class Marks:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """What the figures below are of: a label and its value each."""
+
+    facts: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Tiles:
     """Headline figures: a label, its value and a line of detail each."""
 
@@ -103,7 +110,7 @@ class Row:
     columns: Sequence[Sequence[Block]]
 
 
-Block = Text | Items | Marks | Tiles | Confusion | Table | Chart | Gallery | Row
+Block = Text | Items | Marks | Scope | Tiles | Confusion | Table | Chart | Gallery | Row
 
 
 def png_address(png: bytes) -> str:

@@ -24,7 +24,6 @@ from sonomatch.report.blocks import (
 from sonomatch.report.crops import pictured_flips
 from sonomatch.report.library import (
     DAMAGE,
-    LEGIBLE_MODELS,
     Library,
     describe_damage,
     refuse_table,
@@ -35,7 +34,7 @@ from sonomatch.report.sections import compare, decide, describe, methods
 from sonomatch.report.sections.cases import Cases
 from sonomatch.report.sections.robustness import Robustness, is_swept, swept_models
 from sonomatch.report.sections.search import search
-from sonomatch.report.selection import Selection
+from sonomatch.report.selection import Selection, whole_cohort
 from sonomatch.runs.atomic import write_bytes
 from sonomatch.stats.reading import Reading, is_reader
 
@@ -147,7 +146,7 @@ def _build(chapter: str, part: Part, column_mm: float) -> Sequence[Block]:
 
 
 def _chapters(library: Library, paper_style: bool) -> Iterator[Chapter]:
-    selections = [each for runs in library.families() for each in _selections(library, runs)]
+    selections = [whole_cohort(library, cohort) for cohort in library.cohorts]
     for selection in selections:
         suffix = f": {', '.join(selection.entries)}" if len(selections) > 1 else ""
         cohort = (describe.flow, partial(describe.characteristics, least_patients=LEAST_SUBGROUP))
@@ -166,25 +165,13 @@ def _chapters(library: Library, paper_style: bool) -> Iterator[Chapter]:
             parts = [partial(_robustness, library, name, paper_style)]
             yield Chapter(f"Robustness: {name}", entry.marks, parts)
     for name, entry in finished.items():
-        if entry.is_outside:
+        if entry.is_table:
             yield Chapter(f"Table: {name}", entry.marks, [partial(_outside, library, name)])
             continue
         own = (methods.methods, methods.data_check, methods.partitions, methods.missing_inputs)
         parts = [partial(part, entry.run) for part in own]
         parts += [partial(part, library, name) for part in (_own_curves, _failures, search)]
         yield Chapter(f"Run: {name}", entry.marks, [*parts, partial(methods.provenance, entry.run)])
-
-
-def _selections(library: Library, family: list[str]) -> list[Selection]:
-    """The runs together or, if they contradict each other's labels, apart."""
-    try:
-        drawn = library.leading(family, LEGIBLE_MODELS)
-        return [Selection(library, library.models_of(family), drawn=drawn)]
-    except DAMAGE as error:
-        say(f"Not compared: {describe_damage(error)}")
-        if len(family) == 1:
-            return []
-        return [selection for run in family for selection in _selections(library, [run])]
 
 
 def _worth(selection: Selection) -> list[Part]:
@@ -228,7 +215,7 @@ def _outside(library: Library, name: str) -> list[Block]:
 
 def _failures(library: Library, name: str) -> list[Block]:
     """The most confident errors of the model that the run has heat maps of."""
-    (model,) = library.leading([name], 1)
+    model = library.main_model(name)
     cases = Cases(Selection(library, [model]))
     blocks: list[Block] = []
     for kind in ("Missed cancers", "False alarms"):

@@ -1,67 +1,93 @@
-"""Some models and their readers, on the masses that all the models were tested on."""
+"""What a page shows: some models and their readers, on one cohort, at some threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property, lru_cache, reduce
+from typing import Any, Self
 
-from sonomatch.report.blocks import Block, Chart, Marks, Text
+from sonomatch.report.blocks import Block, Chart, Marks, Scope, Text
 from sonomatch.report.canvas import Drawing
-from sonomatch.report.library import Library, RunEntry, stats_options
-from sonomatch.report.wording import with_readers_named
+from sonomatch.report.cohorts import HeldOutCohort
+from sonomatch.report.library import Library, stats_options
+from sonomatch.report.run_entry import RunEntry
+from sonomatch.report.wording import number, with_readers_named
 from sonomatch.stats import comparison
-from sonomatch.stats.align import align, share_masses, with_ratings
-from sonomatch.stats.panel import Panel
+from sonomatch.stats.align import share_masses, with_ratings
+from sonomatch.stats.panel import KEY, Panel
 from sonomatch.stats.seeds import seed_repeats
 from sonomatch.stats.summary import summarise_panel
 from sonomatch.stats.verdict import no_answer_notes, seed_notes
+
+RUNS_OWN = [*KEY, "crop", "outline_source", "split", "hold_out"]  # Columns of cases.csv.
 
 
 class Selection:
     """Each statistic is computed when first shown.
 
     Options and seed are the newest run's, under any options that a saved comparison was given.
-    Tables hold all of `panel`; figures hold `drawn`, which can have fewer models.
+    Ratings and groups are the cohort's, so they are the same whichever models are selected.
+
+    Attributes:
+        panel: what tables hold. Its ids and crops are those of the leading model's run.
+        drawn: what figures hold, which can be fewer models.
+        leading: the model whose cases are traced. It is never picked by its results.
+        threshold: the one picked through `at`, or None for those that were fixed beforehand.
     """
 
     def __init__(
-        self, library: Library, models: Sequence[str], *, drawn: Sequence[str] | None = None
+        self,
+        library: Library,
+        models: Sequence[str],
+        cohort: HeldOutCohort | None = None,
+        *,
+        drawn: Sequence[str] | None = None,
     ) -> None:
-        shown: dict[str, dict[str, str]] = {}
-        for name in models:
-            run, own = library.models[name]
-            shown.setdefault(run, {})[own] = name
-        self.entries = {run: library.entries[run] for run in shown}
+        self.library = library
         self._runs = {name: library.models[name][0] for name in models}
-        self.outside = [name for name in models if self.entry_of(name).is_outside]
-        tables = {}
-        for run, entry in self.entries.items():
-            predictions = entry.predictions.assign(model=entry.predictions.model.map(shown[run]))
-            tables[run] = predictions.dropna(subset="model"), entry.cases
-        self.aligned = align(tables)
+        self.entries = {run: library.entries[run] for run in self._runs.values()}
+        self.cohort = cohort or library.cohort_of(list(self.entries))
+        self.names, self.pens, self.marks = library.names, library.pens, marks_of(self.entries)
+        self.from_tables = [name for name in models if self.entry_of(name).is_table]
+        self.threshold: float | None = None
         repeats = seed_repeats(
             {run: entry.run.info for run, entry in self.entries.items()},
             {library.models[name]: name for name in models},
         )
-        saved = [entry for entry in library.saved if share_masses(self.aligned.cases, entry.cases)]
-        cases = reduce(with_ratings, (entry.cases for entry in saved), self.aligned.cases)
-        self.library, self.names = library, library.names
-        panel = Panel.from_tables(self.aligned.predictions, cases, repeats)
-        self.panel = with_readers_named(panel, self.names)
-        hidden = set(models) - set(drawn or models)
-        raters = {name: rater for name, rater in self.panel.raters.items() if name not in hidden}
-        self.drawn = replace(self.panel, raters=raters)
-        # The one whose cases are traced: never picked by its results, and a run's own if any is.
-        self.leading = min(
-            drawn or models, key=lambda name: (name in self.outside, name in repeats)
+        self._drawn = drawn or models
+        self.leading = min(self._drawn, key=lambda n: (n in self.from_tables, n in repeats))
+        whole, saved = _panel_of(library, self.cohort)
+        raters = {name: whole.raters[name] for name in (*models, *whole.readings)}
+        self.panel = _as_in_run(
+            replace(whole, raters=raters, repeats=repeats), self.entry_of(self.leading), self.cohort
         )
-        self.pens = library.pens
-        self.marks = list(dict.fromkeys(m for entry in self.entries.values() for m in entry.marks))
-        newest = max(self.entries.values(), key=lambda e: (not e.is_outside, e.started)).run
+        newest = max(self.entries.values(), key=lambda entry: entry.rank).run
         self.options, self.seed = stats_options(newest), newest.info.get("seed", 0)
         for entry in saved:
             given = stats_options(entry.run).model_dump(exclude_defaults=True)
             self.options = self.options.model_copy(update=given)
+
+    @property
+    def drawn(self) -> Panel:
+        raters = self.panel.raters
+        shown = [name for name in raters if name in self._drawn or name not in self._runs]
+        return replace(self.panel, raters={name: raters[name] for name in shown})
+
+    def drawing(self, models: Sequence[str]) -> Self:
+        """The same, with other models in its figures. Statistics already computed are shared."""
+        other = copy(self)
+        other._drawn = models
+        return other
+
+    def at(self, threshold: float | None) -> Self:
+        """The same with every call made at `threshold`, or itself if that is None."""
+        if threshold is None:
+            return self
+        other = copy(self)
+        other.threshold, other.panel = threshold, self.panel.at(threshold)
+        for statistic in "results", "pairs", "metrics":
+            vars(other).pop(statistic, None)
+        return other
 
     def entry_of(self, model: str) -> RunEntry:
         return self.entries[self._runs[model]]
@@ -83,20 +109,93 @@ class Selection:
     def chart(self, title: str, drawing: Drawing, caption: str = "") -> Chart:
         return Chart(title, drawing, caption, self.marks)
 
+    def scope(self) -> Scope:
+        """Which patients, models and threshold are shown."""
+        models = ("Models", f"all {len(self._runs)} that were tested on them")
+        if len(self._runs) == 1:
+            run, design = self._runs[self.leading], self.entry_of(self.leading).design
+            models = ("Model", f"{self.leading}, of the run {run}. {design}")
+        return Scope([("Patients", self.cohort.title), models, ("Threshold", self._thresholds())])
+
+    def _thresholds(self) -> str:
+        if self.threshold is not None:
+            return f"{self.threshold:g}, picked on these test patients"
+        calling = {n: m for n, m in self.panel.models.items() if m.thresholds is not None}
+        if not calling:
+            return "none was fixed beforehand"
+        source = " or ".join(dict.fromkeys(self.entry_of(n).threshold_source for n in calling))
+        if len(self._runs) > 1:
+            return f"each model's own, {source}"
+        values = calling[self.leading].distinct_thresholds
+        if len(values) == 1:
+            return f"{number(values[0])}, {source}"
+        each = "" if self.from_tables else " in each fold"
+        return f"{number(values[0])} to {number(values[-1])}, {source}{each}"
+
     def preamble(self) -> list[Block]:
         """What a reader must know before any figure."""
-        marks = []
-        for mark in self.marks:
-            runs = [run for run, entry in self.entries.items() if mark in entry.marks]
-            marks.append(mark if len(runs) == len(self.entries) else f"{mark}: {', '.join(runs)}")
         notes = [
-            *self.aligned.notes,
+            *self._cohort_notes(),
             *no_answer_notes(self.results),
             *seed_notes(self.panel.repeats),
         ]
-        if self.outside:
+        if self.from_tables:
             notes.append(
-                f"The scores of {', '.join(self.outside)} came from a table. sonomatch cannot "
+                f"The scores of {', '.join(self.from_tables)} came from a table. sonomatch cannot "
                 "check that these patients were held out for them."
             )
-        return [Marks(marks), *(Text(note, "warning") for note in notes)]
+        return [self.scope(), Marks(self.marks), *(Text(note, "warning") for note in notes)]
+
+    def _cohort_notes(self) -> list[str]:
+        cohort, notes = self.cohort, []
+        if larger := [run for run in self.entries if run not in cohort.own]:
+            sizes = ", ".join(f"{run} ({len(self.entries[run].tested):,})" for run in larger)
+            notes.append(
+                f"More masses than these {len(cohort.masses):,} were tested by {sizes}. A run's "
+                "full result is under its own cohort."
+            )
+        if cohort.relabelled:
+            counts = ", ".join(f"{run} ({n:,})" for run, n in cohort.relabelled.items())
+            notes.append(
+                f"Some of these masses have another label in {counts}. A run is measured against "
+                "its own labels only, and so is under another cohort. Repeat the run whose labels "
+                "are out of date."
+            )
+        return [*notes, *cohort.aligned.notes]
+
+
+def whole_cohort(library: Library, cohort: HeldOutCohort) -> Selection:
+    """Every model of a cohort, as the headline of Compare and of the report weighs them."""
+    models = library.models_of(cohort.entries)
+    return Selection(library, models, cohort, drawn=library.leading(cohort))
+
+
+def marks_of(entries: Mapping[str, RunEntry]) -> list[str]:
+    """The runs' marks. One that only some of them have names those."""
+    marked: dict[str, list[str]] = {}
+    for run, entry in entries.items():
+        for mark in entry.marks:
+            marked.setdefault(mark, []).append(run)
+    return [
+        mark if len(runs) == len(entries) else f"{mark} in {', '.join(runs)} only"
+        for mark, runs in marked.items()
+    ]
+
+
+@lru_cache(maxsize=32)
+def _panel_of(library: Library, cohort: HeldOutCohort) -> tuple[Panel, list[RunEntry]]:
+    """All of a cohort's models and readers, and the saved comparisons that add to them."""
+    aligned = cohort.aligned
+    shown = {aligned.names[library.models[n]]: n for n in library.models_of(cohort.entries)}
+    saved = [entry for entry in library.saved if share_masses(aligned.cases, entry.cases)]
+    cases = reduce(with_ratings, (entry.cases for entry in saved), aligned.cases)
+    predictions = aligned.predictions.assign(model=aligned.predictions["model"].map(shown))
+    return with_readers_named(Panel.from_tables(predictions, cases), library.names), saved
+
+
+def _as_in_run(panel: Panel, entry: RunEntry, cohort: HeldOutCohort) -> Panel:
+    """With the ids and crops that this run gave the masses."""
+    masses = cohort.entries[cohort.reference].masses
+    rows = entry.masses.get_indexer(masses[masses.isin(cohort.masses)])
+    own = entry.cases.iloc[rows].filter(RUNS_OWN).reset_index(drop=True)
+    return replace(panel, cases=own.join(panel.cases.drop(columns=RUNS_OWN, errors="ignore")))

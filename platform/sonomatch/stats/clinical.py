@@ -48,14 +48,11 @@ def decision_curve(panel: Panel, *, prevalence: float | None = None) -> dict[str
     }
 
 
-def downgrades(panel: Panel, *, threshold: float | None = None) -> list[dict[str, Any]]:
-    """What would follow if each reader's 4a masses that a model calls benign were not biopsied.
-
-    The model's own thresholds decide, unless `threshold` is given.
-    """
+def downgrades(panel: Panel) -> list[dict[str, Any]]:
+    """What would follow if each reader's 4a masses that a model calls benign were not biopsied."""
     table = []
     for model, rater in panel.models.items():
-        calls = rater.calls if threshold is None else rater.scores >= threshold
+        calls = rater.calls
         for reader, ratings in panel.birads_readers.items():
             candidates = rater.rated & (ratings.scores == RANKS["4a"])
             if calls is None or not candidates.any():

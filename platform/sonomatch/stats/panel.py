@@ -54,6 +54,11 @@ class Rater:
         return None if self.thresholds is None else self.scores >= self.thresholds
 
     @property
+    def distinct_thresholds(self) -> np.ndarray:
+        """In rising order. Each fold has its own."""
+        return np.empty(0) if self.thresholds is None else np.unique(self.thresholds[self.rated])
+
+    @property
     def gives_probabilities(self) -> bool:
         scores = self.scores[self.rated]
         return self.kind == "model" and len(scores) > 0 and scores.min() >= 0 and scores.max() <= 1
@@ -98,6 +103,17 @@ class Panel:
     def renamed(self, names: Mapping[str, str]) -> Panel:
         """With some readers under other names."""
         return replace(self, raters={names.get(key, key): r for key, r in self.raters.items()})
+
+    def at(self, threshold: float) -> Panel:
+        """With every model's calls made at one threshold. No answer stays a wrong call at any."""
+        wrong = np.where(self.labels, np.inf, -np.inf)
+        moved = {
+            name: replace(
+                model, thresholds=np.where(model.rated & ~model.answered, wrong, threshold)
+            )
+            for name, model in self.models.items()
+        }
+        return replace(self, raters=self.raters | moved)
 
     @property
     def models(self) -> dict[str, Rater]:

@@ -1,6 +1,6 @@
 """Models against each other and against the readers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,8 +27,10 @@ MEASURES = {
 }
 
 
-def overview(selection: Selection) -> list[Block]:
+def overview(selection: Selection, curves: Sequence[str] = ()) -> list[Block]:
+    """The sentence and the tables weigh every model, whichever `curves` are drawn."""
     results, pairs = selection.results, selection.pairs
+    selection = selection.drawing(curves) if curves else selection
     return [
         *selection.preamble(),
         Text(conclusion(selection.panel, results, pairs), "verdict"),
@@ -78,7 +80,7 @@ def _results(selection: Selection, results: Mapping[str, Any]) -> Table:
     caption = (
         f"{counts['n']:,} held-out masses: {counts['malignant']:,} malignant, {counts['benign']:,} "
         "benign. Brackets hold 95% intervals. A model calls a mass malignant from a threshold "
-        + ("fixed beforehand" if selection.outside else "fixed on validation patients")
+        + ("fixed beforehand" if selection.from_tables else "fixed on validation patients")
         + " and a radiologist from BI-RADS 4 up" * bool(panel.birads_readers)
         + "."
         + f" {CALLS_NOTE}" * any(not rater.graded for rater in panel.raters.values())

@@ -14,7 +14,6 @@ from sonomatch.report.wording import column_title, interval, limits, number, p_v
 from sonomatch.stats import clinical, readers
 from sonomatch.stats.birads import RANKS, categories
 from sonomatch.stats.calibration import calibration
-from sonomatch.stats.operating import operating_point
 from sonomatch.stats.reading import is_reader
 from sonomatch.stats.subgroups import subgroup_table, subgroup_tests
 
@@ -31,10 +30,12 @@ BOOKKEEPING = {
 }
 
 
-def at_threshold(selection: Selection, model: str, threshold: float) -> list[Block]:
-    labels, scores, groups = selection.panel.scored(model)
-    prevalence = selection.options.prevalence
-    point = operating_point(labels, scores >= threshold, groups, prevalence=prevalence)
+def at_threshold(selection: Selection, threshold: float | None = None) -> list[Block]:
+    """One model's calls at `threshold`, or at those that were fixed beforehand."""
+    model, moved = selection.leading, selection.at(threshold)
+    point, prevalence = moved.results[model], selection.options.prevalence
+    if point["tp"] is None:
+        return [Text("This model came with no threshold. Move the slider, or type one.", "verdict")]
     tp, fp, tn, fn = (point[cell] for cell in ("tp", "fp", "tn", "fn"))
     tiles = [
         ("Biopsies avoided", f"{tn:,}", f"of {tn + fp:,} benign masses"),
@@ -47,22 +48,27 @@ def at_threshold(selection: Selection, model: str, threshold: float) -> list[Blo
         else:
             measures[key] = f"{key.upper()} in this cohort"
     tiles += [(title, share(point[k]), limits(point, k, ".1%")) for k, title in measures.items()]
-    notes = [
-        "Biopsies avoided are against biopsying every mass. Ranges are 95% intervals.",
-        "A threshold picked here is picked on the test patients, so its figures are optimistic.",
-    ]
-    if (fixed := selection.results[model])["tp"] is not None:
-        source = "the table gave" if selection.outside else "each fold fixed on validation patients"
-        notes[-1] += (
-            f" The ones to report come from the thresholds that {source}: "
-            f"sensitivity {share(fixed['sensitivity'])}, specificity "
-            f"{share(fixed['specificity'])}. The slider starts at their median."
+    notes = ["Biopsies avoided are against biopsying every mass. Ranges are 95% intervals."]
+    rater = moved.panel.models[model]
+    if len(declined := moved.panel.labels[rater.rated & ~rater.answered]):
+        notes.append(
+            f"No answer was given for {declined.sum():,} of the missed cancers and "
+            f"{(~declined).sum():,} of the false alarms."
         )
-    spared = [
-        row
-        for row in clinical.downgrades(selection.panel, threshold=threshold)
-        if row["model"] == model
-    ]
+    if threshold is not None:
+        notes.append("A threshold picked on the test patients gives optimistic figures.")
+        if (fixed := selection.results[model])["tp"] is not None:
+            notes[-1] += (
+                f" The ones to report come from the threshold "
+                f"{selection.entry_of(model).threshold_source}: sensitivity "
+                f"{share(fixed['sensitivity'])}, specificity {share(fixed['specificity'])}."
+            )
+    elif len(rater.distinct_thresholds) > 1:
+        notes.append(
+            "Each mass is called at its own threshold, as on Compare. The slider rests at their "
+            "median, and moving it sets one threshold for all."
+        )
+    spared = clinical.downgrades(moved.panel)
     return [
         Row(
             [

@@ -120,7 +120,26 @@ class Run:
                 f"{file} has changed since the run wrote it: expected numbers in {spoiled[0]}, "
                 "found text. Restore it from a copy."
             )
+        if not _ends_a_line(file) or (not written and self._lacks_scores(name, table)):
+            raise InputError(
+                f"{file}: expected all that the run wrote, found it cut short. "
+                "Restore it from a copy."
+            )
         return table
+
+    def _lacks_scores(self, name: str, table: pd.DataFrame) -> bool:
+        """Format 1 recorded no table's length, but its statistics count each model's masses."""
+        if name != "predictions":
+            return False
+        results = (self.json("metrics") or {}).get("results", {}).values()
+        return len(table) < sum(result["n"] for result in results if result["kind"] == "model")
+
+
+def _ends_a_line(file: Path) -> bool:
+    """A file that was cut within its last row has all its rows, and a wrong last number."""
+    with file.open("rb") as stream:
+        stream.seek(-1, os.SEEK_END)
+        return stream.read() in (b"\n", b"\r")
 
 
 def find_run_folders(folder: Path | str, *, depth: int = 3) -> list[Path]:

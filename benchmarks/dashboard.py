@@ -86,9 +86,11 @@ def _open(page: Any, url: str) -> None:
 
 
 def _drop_a_model(page: Any) -> None:
-    rows = page.locator(".sono tr").count()
+    drawn = page.locator(".chart svg text").count()
     page.get_by_test_id("stMultiSelect").get_by_role("button", name="Remove").first.click()
-    page.wait_for_function("n => (document.querySelectorAll('.sono tr').length || n) < n", arg=rows)
+    page.wait_for_function(
+        "n => (document.querySelectorAll('.chart svg text').length || n) < n", arg=drawn
+    )
     page.keyboard.press("Escape")
 
 

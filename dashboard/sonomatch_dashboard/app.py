@@ -28,7 +28,6 @@ def open_page(module: str) -> None:
     runs = state.library()
     with guarded():
         importlib.import_module(f"sonomatch_dashboard.app_pages.{module}").page(runs)
-    memory.write_address()
     notices = [f"The run {name} is left out. {reason}" for name, reason in runs.damaged.items()]
     notices += [
         f"The run {name} has no results yet ({entry.run.state}). Search shows what it has."
@@ -39,6 +38,7 @@ def open_page(module: str) -> None:
         with st.expander(f"Runs without results: {len(notices)}", expanded=True):
             show([Text(notice, "warning") for notice in notices])
     st.caption("sonomatch is research software, not a medical device.")
+    memory.write_address()
 
 
 st.set_page_config(page_title="sonomatch", layout="wide")

@@ -30,7 +30,7 @@ DEPENDENTS = {
 
 def choose_cohort(runs: Library) -> HeldOutCohort:
     titles = {cohort.key: cohort.title for cohort in runs.cohorts}
-    key = select("cohort", f"Patients (cohorts: {len(titles)})", titles, width=460)
+    key = select("cohort", "Cohort", titles, width=460)
     return next(cohort for cohort in runs.cohorts if cohort.key == key)
 
 
@@ -65,7 +65,7 @@ def choose_threshold(selection: Selection) -> Selection:
         value = st.session_state[widget]
         memory.remember("threshold", () if value is None else f"{value:.12g}")
 
-    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         st.slider(
             f"Call a mass malignant from this {unit} up",
             low,
@@ -84,6 +84,7 @@ def choose_threshold(selection: Selection) -> Selection:
             format="%g",
             key=box,
             on_change=partial(moved, box),
+            placeholder="fixed" if len(fixed) else "none",
             width=170,
         )
         st.button(
@@ -91,7 +92,6 @@ def choose_threshold(selection: Selection) -> Selection:
             on_click=partial(memory.forget, "threshold"),
             disabled=picked is None,
         )
-    memory.write_address()  # A fragment's run never reaches the end of the page.
     return selection.at(picked)
 
 
@@ -116,6 +116,7 @@ def choose_curves(runs: Library, cohort: HeldOutCohort) -> list[str]:
         format_func=models.__getitem__,
         key=widget,
         on_change=lambda: memory.remember("curves", st.session_state[widget]),
+        wrap=True,
     )
     return [models[key] for key in keys]
 
@@ -127,7 +128,7 @@ def choose_run(runs: Library, name: str, among: Sequence[str]) -> str:
     owner = runs.models[model][0] if model else None
     members = cohort.entries if cohort else {}
     folders = {_folder(runs, run): run for run in reversed(among)}
-    first = min(folders, key=lambda key: (folders[key] != owner, folders[key] not in members))
+    first = min(folders, key=lambda key: (folders[key] not in members, folders[key] != owner))
     return folders[select(name, "Run", folders, first=first)]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from sonomatch_dashboard.widgets import component
+
 NAMES = ("cohort", "model", "threshold", "curves", "run", "sweep", "subgroup")
 
 
@@ -31,8 +33,7 @@ def forget(*names: str) -> None:
 
 
 def write_address() -> None:
-    """Streamlit empties the address at each change of page. Other parameters are left alone."""
-    if any(st.query_params.get_all(name) != values for name, values in _choices().items()):
-        others = {name: st.query_params.get_all(name) for name in st.query_params}
-        wanted = others | _choices()
-        st.query_params.from_dict({name: values for name, values in wanted.items() if values})
+    """Call it after the last choice of a page or a fragment."""
+    # Streamlit empties the address at each change of page, so the same choices must be sent anew.
+    turn = st.session_state["address-turn"] = st.session_state.get("address-turn", 0) + 1
+    component("address", isolated=True)(data={"choices": _choices(), "turn": turn})

@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sonomatch.report.blocks import to_html
+from sonomatch.report.blocks import Block, Marks, to_html
 from sonomatch.report.library import DAMAGE, Library, stamps
 from sonomatch.report.sections import compare
-from sonomatch.report.selection import whole_cohort
+from sonomatch.report.selection import Selection, whole_cohort
 
 
 def runs_folder() -> Path:
@@ -33,6 +33,12 @@ def kept[T](function: Callable[..., T], *arguments: Any) -> T:
 
 def library(folder: Path | None = None) -> Library:
     return kept(Library, stamps([folder or runs_folder()]))
+
+
+def heading_of(runs: Library, run: str) -> list[Block]:
+    """Which patients, models and thresholds one run's page is about."""
+    models = tuple(runs.models_of([run]))
+    return kept(Selection, runs, models).heading() if models else [Marks(runs.entries[run].marks)]
 
 
 def prepare(folder: Path) -> None:

@@ -16,7 +16,7 @@ from sonomatch_dashboard.state import runs_folder
 
 
 @cache
-def _component(name: str, *, isolated: bool) -> Any:
+def component(name: str, *, isolated: bool) -> Any:
     assets = files("sonomatch_dashboard") / "assets"
     html, js = ((assets / f"{name}.{kind}").read_text() for kind in ("html", "js"))
     return st.components.v2.component(name, html=html, js=js, isolate_styles=isolated)
@@ -25,7 +25,7 @@ def _component(name: str, *, isolated: bool) -> Any:
 def show(blocks: Sequence[Block], *, key: str | None = None) -> None:
     """The one way by which text from users' files reaches the page; none goes through Markdown."""
     if blocks:
-        _component("blocks", isolated=False)(data=to_html(blocks), key=key)
+        component("blocks", isolated=False)(data=to_html(blocks), key=key)
 
 
 def drag_box(
@@ -43,7 +43,7 @@ def drag_box(
     except InputError:
         box = None  # The server will say what is wrong with it.
     data = {"rows": rows, "columns": columns, "aspect": aspect, "box": box}
-    _component("box", isolated=True)(
+    component("box", isolated=True)(
         data=data | {"picture": png_address(picture)}, key=stage, on_box_change=dragged
     )
     label = "Box as x,y,w,h in pixels from the top left"

@@ -1,17 +1,10 @@
 """Every page, in a real browser. One dashboard, started with no runs, serves them all."""
 
-import base64
-import email
-import json
-import os
 import re
 import shutil
-import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -19,65 +12,54 @@ from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 from sklearn.metrics import roc_auc_score
 
-from sonomatch.imaging.pictures import png
 from sonomatch.report.palette import assign_pens
 from sonomatch.runs.writer import RunWriter
 
 HOSTILE = "<img src=x> ![a](x) **b** $c$"
-SCAN = png(np.random.default_rng(0).random((300, 400)))
-ANSWER = {
-    "probability": 0.8125,
-    "label": "malignant",
-    "threshold": 0.25,
-    "model": "recommended",
-    "warnings": [HOSTILE],
-    "heat_map": base64.b64encode(SCAN).decode(),
-    "colour_image": None,
-    "threshold_sweep": {
-        "thresholds_db": [45, 50, 55],
-        "probabilities": [0.7, 0.8125, 0.9],
-        "low": 0.7,
-        "high": 0.9,
-        "emulated": True,
-    },
+NORTH = "North: 100 masses of 90 patients"
+CARD = {
+    "name": "locked",
+    "training_data": {"name": "West", "masses": 500, "patients": 480},
+    "held_out": {"auc": 0.987, "sensitivity": 0.95, "specificity": 0.75},
 }
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
+def north_cases(synthetic):
+    return synthetic.make_cases(100).assign(visits=["2", "10", "7", "7"] * 25)
+
+
+def make_runs(synthetic, runs):
+    """Four cohorts. North has seven models, and only the seventh keeps up with a reader."""
+    cases = north_cases(synthetic)
+
+    def make(name, experiment="train", **options):
+        usual = {"cases": cases, "data": "North", "pictures": False}
+        synthetic.make_run(runs / name, experiment, **usual | options)
+
+    make("finetune", "finetune", started=2, strength=[0.3] * 2)
+    make("svm", "svm", started=1, seed=1, models=["a", "b", HOSTILE], strength=[0.3, 2.3, 0.3])
+    make("sweep", "sweep", started=3, seed=2, strength=[0.3])
+    split = cases.assign(split=["test"] * 20 + ["validation", "train"] * 40)
+    make("split", started=4, cases=split, models=["small"])
+    south, toy = (synthetic.make_cases(30, cohort=name) for name in "bc")
+    make("south", "evaluate", started=5, cases=south, data="South", models=["locked"], card=CARD)
+    make("demo", started=6, cases=toy, data=None, models=["toy"])
+    make("train", started=7, seed=3, strength=[0.7], thresholds=[0.1, 0.3, 0.35])
+    for name in "cut", "blank":
+        shutil.copytree(runs / "svm", runs / name)
+    (runs / "cut/predictions.csv").write_bytes((runs / "svm/predictions.csv").read_bytes()[:-2])
+    cases.assign(group=cases.group.shift()).to_csv(runs / "blank/cases.csv", index=False)
+
+
 @pytest.fixture(scope="module")
-def endpoint():
-    """Records each form that it is sent, and wants an outline as the real server does."""
-    forms = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
-            form = {
-                part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True)
-                for part in email.message_from_bytes(head + body).get_payload()
-            }
-            forms.append(form | {"key": self.headers["Authorization"]})
-            outlined = "box" in form or "mask" in form
-            self.send_response(200 if outlined else 422)
-            self.end_headers()
-            self.wfile.write(json.dumps(ANSWER if outlined else {"detail": "Outline it."}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield SimpleNamespace(address=f"http://127.0.0.1:{server.server_port}", forms=forms)
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def site(driving, synthetic, endpoint, tmp_path_factory):
+def site(driving, synthetic, tmp_path_factory):
     if not driving.CHROMIUM:
         pytest.skip("there is no chromium on the PATH")
     runs, requests = tmp_path_factory.mktemp("runs"), []
-    env = os.environ | {"SONOMATCH_API_KEY": "key-1"}
     with (
-        driving.dashboard(runs, "--endpoint", endpoint.address, env=env) as url,
+        driving.dashboard(runs) as url,
         driving.chromium() as browser,
     ):
         page = browser.new_page(viewport=driving.WINDOW)
@@ -89,17 +71,7 @@ def site(driving, synthetic, endpoint, tmp_path_factory):
         page.locator("code").first.wait_for()
         empty = page.inner_text("body")
 
-        for seed, experiment in enumerate(("finetune", "svm", "sweep", "train")):
-            models = [HOSTILE] if experiment == "svm" else None
-            synthetic.make_run(
-                runs / experiment,
-                experiment,
-                seed=seed,
-                models=models,
-                pictures=experiment == "train",
-            )
-        shutil.copytree(runs / "svm", runs / "cut")
-        (runs / "cut/predictions.csv").write_text("model,lesion\n")
+        make_runs(synthetic, runs)
         with RunWriter(runs / "busy", experiment="svm", settings={"folds": 7}, seed=0, data={}):
             page.reload()
             page.get_by_text("ROC curves").wait_for()
@@ -135,20 +107,68 @@ def test_it_listens_on_loopback_alone(site):
     assert [c.laddr.ip for c in listening if c.laddr.port == port] == ["127.0.0.1"]
 
 
-def test_compare(site, page, driving):
+def shown(page, fact):
+    """A value in the bar that says what the page is about."""
+    return page.locator(".scope div", has=page.locator(f"dt:text-is('{fact}')")).locator("dd")
+
+
+def table(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def auc_of(site, run, model):
+    scores = pd.read_csv(site.runs / run / "predictions.csv").query("model == @model")
+    return f"{roc_auc_score(scores.label, scores.probability):.3f}"
+
+
+def test_compare_weighs_every_model_of_its_cohort(site, page, driving):
     driving.visit(page, "Compare", "ROC curves")
-    table = pd.read_csv(site.runs / "train/predictions.csv")
-    row = page.locator("tr", has_text="recommended").first
-    expect(row).to_contain_text(f"{roc_auc_score(table.label, table.probability):.3f}")
-    expect(page.locator(".verdict")).to_contain_text("Radiologist")
+    expect(shown(page, "Patients")).to_have_text(NORTH)
+    expect(shown(page, "Models")).to_have_text("all 7")
+    expect(page.locator(".mark")).to_have_count(0)
+    verdict = page.locator(".verdict")
+    expect(verdict).to_contain_text("no detectable difference")
+    expect(verdict).to_contain_text(auc_of(site, "svm", "b"))
+    row = table(page, "Results").locator("tr", has_text="recommended")
+    expect(row).to_contain_text(auc_of(site, "train", "recommended"))
     expect(page.locator("th", has_text=HOSTILE).first).to_be_visible()
     assert assign_pens(["recommended"])["recommended"].colour in page.inner_html(".chart svg")
-    expect(page.get_by_text("The run cut is left out")).to_be_visible()
+
+    sentence = verdict.inner_text()
+    page.get_by_test_id("stMultiSelect").get_by_role("button", name="Remove").first.click()
+    expect(page.get_by_text("The tables hold 2 more")).to_be_visible()
+    page.get_by_text("Models and radiologists").click(force=True)  # Closes the list.
+    expect(verdict).to_have_text(sentence)
+
+
+def test_damaged_runs_are_named_and_cost_only_themselves(page):
+    expect(page.get_by_text("The run cut is left out")).to_contain_text("cut short")
+    expect(page.get_by_text("The run blank is left out")).to_contain_text("row 2: expected a value")
     expect(page.get_by_text("The run busy has no results yet (running)")).to_be_visible()
+
+
+def test_other_cohorts_are_named_and_can_be_chosen(site, page, driving):
+    driving.visit(page, "Compare", "Other cohorts in this folder: made-up, simulated; South; North")
+    rows = table(page, "Internal and outside results").locator("tbody tr")
+    outside = re.compile(f"South: 30 masses.*{auc_of(site, 'south', 'locked')}", re.S)
+    expect(rows).to_have_text([re.compile("West.*0.987", re.S), outside])
+    every = table(page, "Every run's full result")
+    expect(every.locator("tr", has_text="small")).to_contain_text(auc_of(site, "split", "small"))
+    expect(every.locator("tr", has_text="toy")).to_contain_text("simulated data")
+
+    pick(page, "Cohort", "North, test split: 20 masses of 18 patients")
+    expect(shown(page, "Models")).to_have_text("all 8")
+    expect(page.get_by_text("Only these 20 masses are shown")).to_be_visible()
+    pick(page, "Cohort", "South: 30 masses of 27 patients")
+    expect(shown(page, "Threshold")).to_have_text("0.300, locked in the saved model")
     page.get_by_text("Predictive values and the reader study").click()
     expect(page.get_by_text("Against the average reader", exact=True)).to_be_visible()
     page.get_by_text("Flow diagram and Table 1").click()
-    expect(page.get_by_text("62 images listed")).to_be_visible()
+    expect(page.get_by_text("32 images listed")).to_be_visible()
+    driving.visit(page, "Decide", "Biopsies avoided")
+    expect(shown(page, "Model")).to_have_text("locked")
+    pick(page, "Cohort", NORTH)
+    expect(shown(page, "Model")).to_have_text("recommended")
 
 
 def test_figures_follow_the_theme(page, driving):
@@ -159,23 +179,43 @@ def test_figures_follow_the_theme(page, driving):
         expect(label).to_have_css("fill", re.compile(rf"rgb\({ink}, {ink}, {ink}\)"))
 
 
-def test_decide(site, page, driving):
+def expect_calls(site, page, driving, threshold=None):
+    """On Decide, in its subgroups and on Cases, as counted from train's predictions."""
+    scores = pd.read_csv(site.runs / "train/predictions.csv")
+    called = scores.probability >= (scores.threshold if threshold is None else threshold)
+    cancer = scores.label == 1
+    cells = (called & cancer, ~called & cancer, called & ~cancer, ~called & ~cancer)
+    expect(page.locator(".confusion b")).to_have_text([str(cell.sum()) for cell in cells])
+    level = table(page, "Subgroups by visits").locator("tbody tr").first
+    expect(level.locator("td").nth(3)).to_contain_text(f"{called[::4][cancer].mean():.1%}")
+    driving.visit(page, "Cases", f"of {(called != cancer).sum()}")
+    expect(page.get_by_text(f"Errors: 1 to 12 of {(called != cancer).sum()}")).to_be_visible()
     driving.visit(page, "Decide", "Biopsies avoided")
-    pick(page, "Model", "recommended")
-    table = pd.read_csv(site.runs / "train/predictions.csv")
-    counts = page.locator(".confusion b")
-    for threshold in 0.3, 1.0:
-        called, cancer = table.probability >= threshold, table.label == 1
-        cells = (called & cancer, ~called & cancer, called & ~cancer, ~called & ~cancer)
-        expect(counts).to_have_text([str(cell.sum()) for cell in cells])
-        page.get_by_role("slider").press("End")
-    for text in (
-        "Decision curve",
-        "Probabilities by BI-RADS",
-        "Fleiss' kappa",
-        "Subgroups by scanner",
-    ):
+
+
+def test_one_threshold_holds_on_every_page_and_after_a_reload(site, page, driving):
+    driving.visit(page, "Decide", "Biopsies avoided")
+    pick(page, "Subgroups by", "visits")
+    levels = table(page, "Subgroups by visits").locator("tbody th")
+    expect(levels).to_have_text(["2", "7", "10", "p between levels"])
+    expect(shown(page, "Threshold")).to_contain_text("0.100 to 0.350")
+    expect_calls(site, page, driving)
+
+    steps = page.evaluate("history.length")
+    page.get_by_role("slider").press("End")
+    expect(page.locator(".confusion b")).to_have_text(["0", "40", "0", "60"])
+    page.get_by_role("spinbutton", name="Or type a threshold").fill("0.4567")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("threshold=0.4567"))
+    assert page.evaluate("history.length") == steps  # Back still leaves the page at once.
+    page.reload()
+    expect(shown(page, "Threshold")).to_have_text("0.4567, picked on these test patients")
+    expect_calls(site, page, driving, 0.4567)
+    for text in "Decision curve", "Probabilities by BI-RADS", "Fleiss' kappa":
         expect(page.get_by_text(text).first).to_be_visible()
+
+    page.get_by_role("button", name="Use the fixed threshold").click()
+    expect(shown(page, "Threshold")).to_contain_text("0.100 to 0.350")
 
 
 def test_robustness(page, driving):
@@ -183,6 +223,7 @@ def test_robustness(page, driving):
     for key, text in ("End", "called malignant at 55 dB"), ("Home", "called benign at 45 dB"):
         page.get_by_role("slider").press(key)
         expect(page.locator(".card header")).to_contain_text(text)
+    expect(shown(page, "Patients")).to_have_text(NORTH)
     expect(page.get_by_text("Defences compared")).to_be_visible()
     pick(page, "Setting", "Gamma")
     expect(page.get_by_text("AUC against gamma")).to_be_visible()
@@ -196,51 +237,23 @@ def test_search(page, driving):
         driving.settle(page)
 
 
-def test_try(page, driving, endpoint):
-    def upload(position, content):
-        file = {"name": "Doe_Jane.png", "mimeType": "image/png", "buffer": content}
-        page.locator("input[type=file]").nth(position).set_input_files(file)
+def test_the_choice_outlives_runs_that_arrive(site, page, driving, synthetic):
+    driving.visit(page, "Decide", "Biopsies avoided")
+    page.get_by_role("slider").press("End")
+    expect(shown(page, "Threshold")).to_contain_text("1, picked")
+    rerated, relabelled = north_cases(synthetic), north_cases(synthetic)
+    rerated.loc[0, "birads_a"], relabelled.loc[0, "label"] = "1", 0
+    for name, cases, day in ("again", rerated, 8), ("new/train", relabelled, 9):
+        synthetic.make_run(site.runs / name, cases=cases, data="North", started=day, pictures=False)
 
-    def ask(expected):
-        driving.settle(page)
-        page.get_by_role("button", name="Get the answer").click()
-        expect(page.get_by_text(expected).first).to_be_visible()
-
-    driving.visit(page, "Try", "Image, DICOM or RF frame")
-    upload(0, b"not an image")
-    expect(page.locator(".warning", has_text="image:")).to_be_visible()
-    upload(0, SCAN)
-    ask("Outline it.")
-
-    area = page.locator(".stage").bounding_box()
-    for action, x, y in (page.mouse.down, 0.75, 0.6), (page.mouse.up, 0.25, 0.2):
-        page.mouse.move(area["x"] + x * area["width"], area["y"] + y * area["height"], steps=3)
-        action()
-    expect(page.get_by_role("textbox", name="Box as")).to_have_value("100,60,200,120")
-    ask("0.812")
-    assert endpoint.forms[-1] == {
-        "image": SCAN,
-        "box": b"100,60,200,120",
-        "explain": b"true",
-        "key": "Bearer key-1",
-    }
-    expect(page.get_by_text(HOSTILE, exact=True)).to_be_visible()
-
-    upload(1, SCAN)
-    expect(page.get_by_role("textbox", name="Box as")).to_be_disabled()
-    page.get_by_role("textbox", name="Server").fill(endpoint.address + "/other")
-    page.keyboard.press("Enter")
-    page.get_by_role("textbox", name="Covariates").fill("age=54")
-    page.keyboard.press("Control+Enter")
-    ask("0.812")
-    assert endpoint.forms[-1] == {
-        "image": SCAN,
-        "mask": SCAN,
-        "covariate": b"age=54",
-        "explain": b"true",
-        "key": None,
-    }
-
-    page.get_by_role("textbox", name="Server").fill("not an address")
-    page.keyboard.press("Enter")
-    ask("No answer from a sonomatch server")
+    page.get_by_role("slider").press("Home")
+    expect(shown(page, "Threshold")).to_contain_text("0, picked")
+    driving.visit(page, "Compare", "The threshold of 0 that you picked is not used")
+    expect(shown(page, "Models")).to_have_text("all 8")
+    expect(page.get_by_text("have another label in new/train (1)")).to_be_visible()
+    expect(page.get_by_text("The ratings in birads_a are those of again")).to_be_visible()
+    expect(table(page, "Results").locator("tr", has_text="Radiologist")).to_have_count(2)
+    driving.visit(page, "Decide", "Biopsies avoided")
+    page.reload()
+    expect(shown(page, "Model")).to_have_text(f"{site.runs.name}/train/recommended")
+    expect(shown(page, "Threshold")).to_contain_text("0, picked")

@@ -45,26 +45,44 @@ def make_cases(masses, *, cohort="a", readers=("birads_a", "birads_b")):
     return cases
 
 
-def make_run(out, experiment="train", *, cases=None, models=None, seed=0, pictures=True):
+def make_run(
+    out, experiment="train", *, cases=None, models=None, seed=0, pictures=True, data=None, **options
+):
+    """With a `split` column in `cases`, only its test masses are scored.
+
+    Options: `scores_seed`, for other scores under the same seed; `thresholds`, one a fold;
+    `strength`, one a model; `started`, the day; `card`, that of a locked model; `settings`.
+    """
     cases = make_cases(60) if cases is None else cases
-    models, rng = models or MODELS[experiment], np.random.default_rng(seed)
+    models = models or MODELS[experiment]
+    rng = np.random.default_rng(options.get("scores_seed", seed))
     ids, fold = cases[["lesion", "patient", "label"]], cases.group % FOLDS
-    odds = [2.2 * cases.label - 1.5 + 1.4 * rng.normal(size=len(cases)) for _ in models]
+    thresholds = np.array(options.get("thresholds", [THRESHOLD] * FOLDS))[fold]
+    strengths = options.get("strength", [2.2] * len(models))
+    odds = [each * cases.label - 1.5 + 1.4 * rng.normal(size=len(cases)) for each in strengths]
     predictions = pd.concat(
-        ids.assign(model=model, fold=fold, probability=expit(z), threshold=THRESHOLD)
+        ids.assign(model=model, fold=fold, probability=expit(z), threshold=thresholds)
         for model, z in zip(models, odds, strict=True)
     )
     roles = np.array(["test", "validation", "train"])
     folds = pd.concat(ids.assign(fold=k, role=roles[(fold - k) % FOLDS]) for k in range(FOLDS))
-    data = {"name": "made-up", "fingerprint": "0", "simulated": True}
-    settings = {"folds": FOLDS, "replicates": 200}
+    if "split" in cases or "card" in options:
+        folds = ids.assign(fold=0, role=cases.get("split", "test"))
+        predictions = predictions.merge(folds[folds.role == "test"][["lesion"]]).assign(fold=0)
+    data = {"name": data or "made-up", "fingerprint": "0", "simulated": not data}
+    settings = {"folds": FOLDS, "replicates": 200} | options.get("settings", {})
     with RunWriter(out, experiment=experiment, settings=settings, seed=seed, data=data) as run:
         run.note(methods=[f"The scores of {models[0]} were made up."], explained=models[-1])
+        if "started" in options:
+            run.note(started=f"2020-01-{options['started']:02d}T00:00:00+00:00")
+        if "card" in options:
+            run.write_json("model_card", options["card"])
         run.write_table("cases", cases)
         run.write_table("folds", folds.drop(columns="label"))
         run.write_table("predictions", predictions)
         run.write_json("audit", _audit(cases))
-        _write_search(run, experiment, models, rng)
+        if "card" not in options:
+            _write_search(run, experiment, models, rng)
         if experiment == "sweep":
             _write_sweep(run, cases, predictions, rng)
         for crop in cases.crop if pictures else ():

@@ -1,5 +1,7 @@
 import re
+import runpy
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -21,7 +23,9 @@ def report(synthetic, tmp_path_factory):
     cases = synthetic.make_cases(60)
     cases["accession"] = "A" + cases.lesion  # Kept as a subgroup, yet an id.
     for experiment, model in ("finetune", "tiny-finetune"), ("svm", HOSTILE), ("sweep", "swept"):
-        synthetic.make_run(runs / experiment, experiment, cases=cases, models=[model])
+        synthetic.make_run(
+            runs / experiment, experiment, cases=cases, models=[model], settings={"margin": 0.05}
+        )
     # Its message quotes the id that is there twice.
     synthetic.make_run(runs / "doubled", cases=pd.concat([cases, cases[:1]]), pictures=False)
     with (
@@ -83,6 +87,33 @@ def test_each_figure_and_table_is_a_file(report):
         assert "SIMULATED DATA" in "".join(ElementTree.parse(figure).getroot().itertext())
         assert figure.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
     assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_each_number_of_a_table_has_a_column_that_excel_reads(report):
+    for file in assets_folder(report).glob("*.csv"):
+        assert file.read_bytes().startswith(b"\xef\xbb\xbf")
+        if not re.search("settings|provenance", file.name):  # These hold words.
+            text = pd.read_csv(file).select_dtypes(exclude="number").stack().dropna().astype(str)
+            assert not text.str.match(r"['<+−]* ?[\d.]+(%| \(| ±| of |$)").any(), file.name
+    tests = pd.read_csv(next(assets_folder(report).glob("*_paired_tests.csv")))
+    low, value, high = (tests[f"AUC, A − B{end}"] for end in (", 95% low", "", ", 95% high"))
+    assert ((low < value) & (value < high)).all() and (value < 0).any()
+    assert set(tests.Cohort) == {"made-up, simulated: 60 masses of 54 patients"}
+
+
+def test_every_column_fits_on_a4(report):
+    driving = runpy.run_path(str(Path(__file__).parents[1] / "dashboard/driving.py"))
+    if not driving["CHROMIUM"]:
+        pytest.skip("there is no chromium on the PATH")
+    with driving["chromium"]() as browser:
+        page = browser.new_page(viewport={"width": round(180 / 25.4 * 96), "height": 1000})
+        page.emulate_media(media="print")
+        page.goto(report.as_uri())
+        beyond = page.locator(".scroll").evaluate_all(
+            "all => all.map(e => Math.max(e.scrollWidth - e.clientWidth, "
+            "e.getBoundingClientRect().right - innerWidth))"
+        )
+    assert len(beyond) > 20 and max(beyond) < 1
 
 
 def test_figures_fit_a_journals_columns_under_the_users_names(report):

@@ -26,7 +26,7 @@ def select(folder, *models, names=None):
 
 def table_of(blocks, title):
     frame = next(block for block in leaves(blocks) if getattr(block, "title", "") == title).frame
-    return frame.set_index(frame.columns[0])
+    return frame.map(str).set_index(frame.columns[0])
 
 
 def test_the_flow_adds_up_with_the_masses_that_got_no_answer(synthetic, tmp_path):
@@ -74,7 +74,7 @@ def test_an_outside_model_on_any_scale_stands_beside_the_run(synthetic, tmp_path
             assert result.items() <= metrics["results"][name].items()
     shown = table_of(page.overview(chosen), "Results").loc["acme"]
     assert shown.AUC.startswith(f"{roc_auc_score(cases.label[10:], points[10:]):.3f}")
-    assert (shown.Masses, chosen.leading) == (50, "recommended")
+    assert (shown.Masses, chosen.leading) == ("50", "recommended")
     alone = select(tmp_path, "acme")
     wrong = np.flatnonzero((points >= 60) != cases.label)
     assert set(Cases(alone).rows("Errors")) == set(wrong[wrong >= 10])

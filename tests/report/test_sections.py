@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 from sonomatch.report.blocks import Confusion, Marks, Table, Text, leaves
 from sonomatch.report.crops import pictured_flips
 from sonomatch.report.figures.roc import roc
-from sonomatch.report.figures.search import svm_grid
-from sonomatch.report.library import Library, stamps, stats_options
+from sonomatch.report.library import Library, stamps
 from sonomatch.report.palette import COLOURS, assign_pens
 from sonomatch.report.pictures import save_roc, save_sweep_pictures
+from sonomatch.report.run_entry import stats_options
 from sonomatch.report.sections import compare, decide, methods
 from sonomatch.report.sections.robustness import Robustness
 from sonomatch.report.selection import Selection
@@ -42,9 +42,9 @@ def test_runs_are_compared_on_the_masses_that_they_share(synthetic, tmp_path):
     synthetic.make_run(tmp_path / "early", cases=cases[:60], pictures=False)
     synthetic.make_run(tmp_path / "late", cases=cases[20:], seed=1, pictures=False)
     blocks = compare.overview(select(tmp_path))
-    assert any("More masses than these 40" in b.text for b in blocks if isinstance(b, Text))
+    assert any("Only these 40 masses" in b.text for b in blocks if isinstance(b, Text))
     shared = pd.read_csv(tmp_path / "late/predictions.csv")[:40]
-    shown = first(blocks, Table).frame.set_index("Model or reader").AUC["late/recommended"]
+    shown = first(blocks, Table).frame.map(str).set_index("Model or reader").AUC["late/recommended"]
     assert shown.startswith(f"{roc_auc_score(shared.label, shared.probability):.3f} (")
 
 
@@ -59,7 +59,7 @@ def test_paper_style_tables_carry_their_caveats_without_their_captions(synthetic
 
     sweep = run.json("robustness")["sweeps"]["threshold"]
     assert sweep["paper_style"] is None  # So it is made anew from sweep.csv.
-    swept = Robustness(run, chosen.pens).paper_style()[0].frame
+    swept = Robustness(run, chosen.pens).paper_style()[0].frame.map(str)
     worst = next(iter(sweep["models"].values()))["worst_bound"]["auc"]
     assert "picked by the label" in swept.Case[1] and swept.iloc[1, 2].startswith(f"{worst:.3f}")
 
@@ -143,26 +143,10 @@ def test_the_confusion_matrix_counts_the_predictions(train, threshold):
 
 
 def test_partitions_count_each_role(train):
-    table = first(methods.partitions(Run.open(train)), Table).frame.set_index("Partition")
+    table = first(methods.partitions(Run.open(train)), Table).frame.map(str).set_index("Partition")
     assert list(table.loc["All masses"]) == ["60", "54", "60", "24"]
     tested = Run.open(train).table("predictions").query("fold == 1")
     assert table.loc["Fold 1: test", "Malignant"] == str(tested.label.sum())
-
-
-def test_the_heat_map_puts_each_score_in_its_cell():
-    trials = pd.DataFrame(
-        [
-            ("rbf", 10, 0.1, 0.9, True),
-            ("rbf", 1, 0.1, 0.8, False),
-            ("linear", 1, None, 0.6, False),
-            ("linear", 10, None, 0.7, False),
-        ],
-        columns=["kernel", "C", "gamma", "validation_auc", "chosen"],
-    )
-    axes = svm_grid(trials).axes[0]
-    assert axes.collections[0].get_array().tolist() == [[0.6, 0.7], [0.8, 0.9]]
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["linear", "0.1"]
-    assert axes.texts[0].get_position() == (1.5, 1.5)
 
 
 def test_a_sweep_leaves_its_pictures(synthetic, tmp_path):

@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from sonomatch.report.blocks import Marks, Text, side_by_side
+from sonomatch.report.blocks import Text, side_by_side
 from sonomatch.report.crops import pictured_flips
 from sonomatch.report.figures.robustness import Flip
 from sonomatch.report.library import Library
 from sonomatch.report.sections.robustness import Robustness, is_swept, swept_models
 from sonomatch_dashboard.choice import choose_run
-from sonomatch_dashboard.state import kept
+from sonomatch_dashboard.state import heading_of, kept
 from sonomatch_dashboard.widgets import guarded, heading, show
 
 
@@ -26,7 +26,7 @@ def page(runs: Library) -> None:
         name = choose_run(runs, "sweep", swept)
         view, flips = kept(_open, runs, name)
         kind = st.selectbox("Setting", list(view.sweeps), format_func=str.title, width=240)
-    show([Marks(runs.entries[name].marks), *kept(view.sweep, kind)])
+    show([*heading_of(runs, name), *kept(view.sweep, kind)])
     show([Text("A mass whose call flips", "heading")])
     if flips:
         _flip(view, flips)

@@ -1,11 +1,11 @@
 """Search: how a run chose its settings, and where its results come from."""
 
-from sonomatch.report.blocks import Marks, Text
+from sonomatch.report.blocks import Text
 from sonomatch.report.library import Library
 from sonomatch.report.sections import methods
 from sonomatch.report.sections.search import search
 from sonomatch_dashboard.choice import choose_run
-from sonomatch_dashboard.state import kept
+from sonomatch_dashboard.state import heading_of, kept
 from sonomatch_dashboard.widgets import guarded, has_results, heading, show
 
 
@@ -19,7 +19,7 @@ def page(runs: Library) -> None:
         return
     name = choose_run(runs, "run", list(runs.entries))
     entry = runs.entries[name]
-    show([Marks(entry.marks)])
+    show(heading_of(runs, name))
     if not entry.run.finished:
         state = entry.run.state
         remedy = "Reload to follow it" if state == "running" else "Repeat its command to resume it"

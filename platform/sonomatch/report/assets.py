@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sonomatch.errors import InputError
 from sonomatch.report.blocks import Block, Chart, Table, file_stem
+from sonomatch.report.cells import for_spreadsheet
 from sonomatch.runs.atomic import write_bytes, write_csv
 
 FORMATS = ("svg", "pdf", "tiff")
@@ -14,9 +15,9 @@ FILE_NAME = re.compile(r"\w[\w .-]{0,79}")
 
 
 def write_assets(
-    folder: Path, blocks: Sequence[tuple[Block, Sequence[str]]], names: Mapping[str, str]
+    folder: Path, blocks: Sequence[tuple[Block, Mapping[str, str]]], names: Mapping[str, str]
 ) -> None:
-    """Write each block that is a chart or a table, the latter with its marks.
+    """Write each block that is a chart or a table, the latter with some facts as further columns.
 
     `names` holds the user's own name for the first figure with each `file_stem` of a title.
     """
@@ -34,10 +35,11 @@ def write_assets(
         for kind, content in chart.files.items():
             written.add(file := folder / f"{name}.{kind}")
             write_bytes(file, content)
-    tables = [(block, marks) for block, marks in blocks if isinstance(block, Table)]
-    for position, (table, marks) in enumerate(tables, 1):
+    tables = [(block, facts) for block, facts in blocks if isinstance(block, Table)]
+    for position, (table, facts) in enumerate(tables, 1):
         written.add(file := folder / f"table_{position:02d}_{file_stem(table.title)}.csv")
-        write_csv(file, table.frame.assign(Marks="; ".join(marks)) if marks else table.frame)
+        # Without a byte-order mark, Excel garbles − and γ.
+        write_csv(file, for_spreadsheet(table.frame).assign(**facts), encoding="utf-8-sig")
     # An earlier report's figure, left among these, would pass for one of them.
     for file in set(folder.glob("*")) - written:
         if ASSET.fullmatch(file.name):

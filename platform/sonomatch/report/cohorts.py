@@ -111,7 +111,7 @@ def _with_other_labels(masses: Masses) -> Iterator[str]:
 
 def _name(cohort: HeldOutCohort) -> str:
     entry = cohort.entries[cohort.reference]
-    data = entry.run.info.get("data", {})
+    data = entry.data
     name = cohort.reference if entry.is_table else str(data.get("name", cohort.reference))
     if not cohort.own:
         name += ", shared masses"

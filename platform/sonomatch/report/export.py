@@ -13,6 +13,7 @@ from sonomatch.report.blocks import (
     TEMPLATES,
     Block,
     Chart,
+    Items,
     Marks,
     Text,
     file_stem,
@@ -28,14 +29,16 @@ from sonomatch.report.library import (
     describe_damage,
     refuse_table,
     stamps,
-    stats_options,
 )
-from sonomatch.report.sections import compare, decide, describe, methods
+from sonomatch.report.run_entry import stats_options
+from sonomatch.report.sections import across_cohorts, compare, decide, describe, methods
 from sonomatch.report.sections.cases import Cases
 from sonomatch.report.sections.robustness import Robustness, is_swept, swept_models
 from sonomatch.report.sections.search import search
-from sonomatch.report.selection import Selection, whole_cohort
+from sonomatch.report.sections.subgroups import BOOKKEEPING, Subgroups, subgroup_columns
+from sonomatch.report.selection import Selection, marks_of, whole_cohort
 from sonomatch.runs.atomic import write_bytes
+from sonomatch.runs.run import Run
 from sonomatch.stats.reading import Reading, is_reader
 
 EXAMPLES = 4
@@ -45,9 +48,19 @@ Part = Callable[[], Sequence[Block]]
 
 
 class Chapter(NamedTuple):
+    """`selection` is what its tables are about, unless they name that row by row."""
+
     title: str
-    marks: Sequence[str]
+    selection: Selection | None
     parts: Sequence[Part]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What a table's file must say, since it travels without its chapter."""
+        if self.selection is None:
+            return {}
+        marks = "; ".join(self.selection.marks)
+        return {"Cohort": self.selection.cohort.title} | ({"Marks": marks} if marks else {})
 
 
 def assets_folder(out: Path) -> Path:
@@ -92,7 +105,6 @@ def write_report(
         (chapter, [b for part in chapter.parts for b in _build(chapter.title, part, column_mm)])
         for chapter in track(list(_chapters(library, paper_style)), "Report")
     ]
-    marks = list(dict.fromkeys(m for entry in library.entries.values() for m in entry.marks))
     notices = [
         Text(f"The run {name} is left out: it is {why}.", "warning")
         for name, why in left_out.items()
@@ -101,10 +113,10 @@ def write_report(
         style=stylesheet(),
         version=version("sonomatch"),
         assets=assets_folder(out).name,
-        opening=to_html([Marks(marks), *notices]),
+        opening=to_html([*_opening(library), *notices]),
         chapters=[(chapter.title, to_html(blocks)) for chapter, blocks in built],
     )
-    marked = [(block, chapter.marks) for chapter, blocks in built for block in leaves(blocks)]
+    marked = [(block, chapter.facts) for chapter, blocks in built for block in leaves(blocks)]
     write_assets(assets_folder(out), marked, _file_names(library, marked))
     write_bytes(out, page.encode())
     return out
@@ -145,47 +157,72 @@ def _build(chapter: str, part: Part, column_mm: float) -> Sequence[Block]:
     return blocks
 
 
+def _opening(library: Library) -> list[Block]:
+    """Marks head the report only if they hold for all of it."""
+    cohorts = []
+    for cohort in library.cohorts:
+        marks = "; ".join(marks_of(cohort.entries))
+        runs = ", ".join(cohort.own or cohort.entries)
+        cohorts.append(f"{cohort.title}. Runs: {runs}." + f" Marked: {marks}." * bool(marks))
+    first, *others = (entry.marks for entry in library.entries.values() if entry.models)
+    common = [mark for mark in first if all(mark in marks for marks in others)]
+    return [Marks(common), Items("Who was tested", cohorts)]
+
+
 def _chapters(library: Library, paper_style: bool) -> Iterator[Chapter]:
-    selections = [whole_cohort(library, cohort) for cohort in library.cohorts]
-    for selection in selections:
-        suffix = f": {', '.join(selection.entries)}" if len(selections) > 1 else ""
-        cohort = (describe.flow, partial(describe.characteristics, least_patients=LEAST_SUBGROUP))
-        yield Chapter(f"Patients{suffix}", selection.marks, [partial(p, selection) for p in cohort])
-        parts: list[Part] = [
-            partial(compare.overview, selection),
-            partial(compare.details, selection),
-        ]
-        if paper_style or selection.options.paper_style:
-            parts.append(partial(compare.paper_style, selection))
-        yield Chapter(f"Comparison{suffix}", selection.marks, parts)
-        yield Chapter(f"Clinical worth{suffix}", selection.marks, _worth(selection))
+    for cohort in library.cohorts:
+        suffix = f": {cohort.name}" if len(library.cohorts) > 1 else ""
+        yield from _cohort_chapters(whole_cohort(library, cohort), suffix, paper_style)
     finished = {name: entry for name, entry in library.entries.items() if entry.models}
+    if len(library.cohorts) > 1 or any(entry.is_locked for entry in finished.values()):
+        across = (across_cohorts.internal_and_outside, across_cohorts.every_result)
+        yield Chapter("Across cohorts", None, [partial(part, library) for part in across])
+    alone = {name: Selection(library, library.models_of([name])) for name in finished}
     for name, entry in finished.items():
         if is_swept(entry.run):
-            parts = [partial(_robustness, library, name, paper_style)]
-            yield Chapter(f"Robustness: {name}", entry.marks, parts)
+            parts: list[Part] = [partial(_robustness, library, name, paper_style)]
+            yield _chapter(f"Robustness: {name}", alone[name], parts)
     for name, entry in finished.items():
+        curves = partial(_own_curves, alone[name])
         if entry.is_table:
-            yield Chapter(f"Table: {name}", entry.marks, [partial(_outside, library, name)])
+            yield _chapter(f"Table: {name}", alone[name], [partial(_origin, entry.run), curves])
             continue
         own = (methods.methods, methods.data_check, methods.partitions, methods.missing_inputs)
-        parts = [partial(part, entry.run) for part in own]
-        parts += [partial(part, library, name) for part in (_own_curves, _failures, search)]
-        yield Chapter(f"Run: {name}", entry.marks, [*parts, partial(methods.provenance, entry.run)])
+        parts = [*(partial(part, entry.run) for part in own), curves]
+        parts += [partial(part, library, name) for part in (_failures, search)]
+        yield _chapter(
+            f"Run: {name}", alone[name], [*parts, partial(methods.provenance, entry.run)]
+        )
+
+
+def _chapter(title: str, selection: Selection, parts: Sequence[Part]) -> Chapter:
+    """One that opens by saying what it is about."""
+    return Chapter(title, selection, [selection.heading, *parts])
+
+
+def _cohort_chapters(selection: Selection, suffix: str, paper_style: bool) -> Iterator[Chapter]:
+    """The masses that some runs merely share get the comparison alone."""
+    whole = bool(selection.cohort.own)
+    if whole:
+        table = partial(describe.characteristics, selection, least_patients=LEAST_SUBGROUP)
+        yield _chapter(f"Patients{suffix}", selection, [partial(describe.flow, selection), table])
+    parts: list[Part] = [partial(part, selection) for part in (compare.overview, compare.details)]
+    if paper_style or selection.options.paper_style:
+        parts.append(partial(compare.paper_style, selection))
+    yield Chapter(f"Comparison{suffix}", selection, parts)
+    if whole:
+        yield _chapter(f"Clinical worth{suffix}", selection, _worth(selection))
 
 
 def _worth(selection: Selection) -> list[Part]:
     models = list(selection.drawn.models)
-    columns = [c for c in decide.subgroup_columns(selection.panel.cases) if not is_reader(c)]
+    columns = [c for c in subgroup_columns(selection.panel.cases) if not is_reader(c)]
     return [
         partial(decide.at_fixed_thresholds, selection),
         partial(decide.worth, selection),
         *(partial(decide.distributions, selection, model) for model in models),
         partial(decide.reader_agreement, selection),
-        *(
-            partial(decide.subgroups, selection, column, models, least_groups=LEAST_SUBGROUP)
-            for column in columns
-        ),
+        *(Subgroups(selection, column, models, LEAST_SUBGROUP).blocks for column in columns),
     ]
 
 
@@ -203,14 +240,12 @@ def _robustness(library: Library, name: str, paper_style: bool) -> list[Block]:
     ]
 
 
-def _own_curves(library: Library, name: str) -> list[Block]:
-    models = library.models_of([name])
-    return [compare.roc_chart(Selection(library, models))] if len(models) > 1 else []
+def _own_curves(selection: Selection) -> list[Block]:
+    return [compare.roc_chart(selection)] if len(selection.panel.models) > 1 else []
 
 
-def _outside(library: Library, name: str) -> list[Block]:
-    said = " ".join(library.entries[name].run.info.get("methods", ()))
-    return [Text(said), *_own_curves(library, name)]
+def _origin(run: Run) -> list[Block]:
+    return [Text(" ".join(run.info.get("methods", ())))]
 
 
 def _failures(library: Library, name: str) -> list[Block]:
@@ -231,10 +266,10 @@ def _failures(library: Library, name: str) -> list[Block]:
     return blocks
 
 
-def _file_names(library: Library, blocks: Sequence[tuple[Block, Sequence[str]]]) -> dict[str, str]:
+def _file_names(library: Library, blocks: Sequence[tuple[Block, object]]) -> dict[str, str]:
     """Those of the user's names that are for figures' files. One that fits nothing is refused."""
     tables = [entry.cases for entry in (*library.saved, *library.entries.values())]
-    columns = [name for cases in tables for name in cases if name not in decide.BOOKKEEPING]
+    columns = [name for cases in tables for name in cases if name not in BOOKKEEPING]
     people = [reading.reader for reading in map(Reading.of, columns) if reading]
     known = list(dict.fromkeys(filter(None, [*library.usual_names, *people, *columns])))
     titles = {file_stem(block.title) for block, _ in blocks if isinstance(block, Chart)}

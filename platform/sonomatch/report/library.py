@@ -10,8 +10,7 @@ from sonomatch.errors import InputError
 from sonomatch.report.cohorts import HeldOutCohort, find_cohorts
 from sonomatch.report.palette import Pen, assign_pens
 from sonomatch.report.run_entry import RunEntry
-from sonomatch.runs.run import Run, find_run_folders
-from sonomatch.stats.options import StatsOptions
+from sonomatch.runs.run import find_run_folders
 
 Stamp = tuple[Path, tuple[tuple[int, int], ...]]
 LEGIBLE_MODELS = 6  # As many curves as one figure holds well.
@@ -45,13 +44,6 @@ def _stat(file: Path) -> tuple[int, int]:
 @lru_cache(maxsize=256)
 def _read(stamp: Stamp) -> RunEntry:
     return RunEntry.read(stamp[0])
-
-
-def stats_options(run: Run) -> StatsOptions:
-    """Those that the run was made with."""
-    settings = run.info.get("settings", {})
-    settings = {"paper_style": settings.get("preset") == "paper"} | settings
-    return StatsOptions(**{k: settings[k] for k in StatsOptions.model_fields if k in settings})
 
 
 def describe_damage(error: Exception) -> str:

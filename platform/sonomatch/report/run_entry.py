@@ -10,6 +10,7 @@ import pandas as pd
 from sonomatch.errors import InputError
 from sonomatch.runs.run import Run
 from sonomatch.stats.align import identities
+from sonomatch.stats.options import StatsOptions
 from sonomatch.stats.panel import KEY, Panel, has_no_answer, rows_of
 
 RESTORE = "Restore it from a copy, or repeat the run."
@@ -42,6 +43,10 @@ class RunEntry:
     @cached_property
     def marks(self) -> tuple[str, ...]:
         return tuple(map(str, self.run.info.get("marks", ())))
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        return dict(self.run.info.get("data", {}))
 
     @cached_property
     def panel(self) -> Panel:
@@ -92,12 +97,12 @@ class RunEntry:
     def design(self) -> str:
         """How its models were kept from the masses that they were tested on."""
         if self.is_table:
-            return "Scores from a table"
+            return "scores from a table"
         if self.is_locked:
-            return "Outside test"
+            return "outside test"
         if column := self.run.info.get("settings", {}).get("hold_out"):
-            return f"Each {'data set' if column == 'set' else column} held out"
-        return "Test split" if "split" in self.cases else "Cross-validation"
+            return f"each {'data set' if column == 'set' else column} held out"
+        return "test split" if "split" in self.cases else "cross-validation"
 
     @property
     def threshold_source(self) -> str:
@@ -109,6 +114,13 @@ class RunEntry:
         return "fixed on validation patients"
 
 
+def stats_options(run: Run) -> StatsOptions:
+    """Those that the run was made with."""
+    settings = run.info.get("settings", {})
+    settings = {"paper_style": settings.get("preset") == "paper"} | settings
+    return StatsOptions(**{k: settings[k] for k in StatsOptions.model_fields if k in settings})
+
+
 def _check(entry: RunEntry) -> None:
     predictions, cases = entry.predictions, entry.cases
     for column in cases.columns.intersection([*KEY, "group", "label", "fingerprint"]):
@@ -117,14 +129,14 @@ def _check(entry: RunEntry) -> None:
     if not entry.is_table:
         if predictions.empty:
             raise InputError(f"predictions.csv: expected results, found none. {RESTORE}")
-        for column in "probability", "threshold":
-            sound = predictions[column].between(0, 1) | has_no_answer(predictions)
-            _expect("predictions.csv", f"a {column} from 0 to 1", sound)
+        sound = predictions["probability"].between(0, 1) | has_no_answer(predictions)
+        _expect("predictions.csv", "a probability from 0 to 1", sound)
     # Whatever else is wrong must raise here, and not later among the sound runs.
-    _ = entry.marks, entry.panel, entry.design, entry.models and entry.tested
+    _ = entry.marks, entry.data, entry.panel, entry.design, stats_options(entry.run)
+    _ = entry.models and entry.tested
 
 
-def _expect(file: str, what: str, sound: Any) -> None:
+def _expect(file: str, what: str, sound: pd.Series) -> None:
     if not sound.all():
         row = int(sound.to_numpy().argmin()) + 2
         raise InputError(f"{file}, row {row}: expected {what}, found none. {RESTORE}")

@@ -9,8 +9,8 @@ from typing import Any, Self
 from sonomatch.report.blocks import Block, Chart, Marks, Scope, Text
 from sonomatch.report.canvas import Drawing
 from sonomatch.report.cohorts import HeldOutCohort
-from sonomatch.report.library import Library, stats_options
-from sonomatch.report.run_entry import RunEntry
+from sonomatch.report.library import Library
+from sonomatch.report.run_entry import RunEntry, stats_options
 from sonomatch.report.wording import number, with_readers_named
 from sonomatch.stats import comparison
 from sonomatch.stats.align import share_masses, with_ratings
@@ -109,13 +109,21 @@ class Selection:
     def chart(self, title: str, drawing: Drawing, caption: str = "") -> Chart:
         return Chart(title, drawing, caption, self.marks)
 
-    def scope(self) -> Scope:
-        """Which patients, models and threshold are shown."""
-        models = ("Models", f"all {len(self._runs)} that were tested on them")
+    def heading(self) -> list[Block]:
+        """Which patients, models and threshold are shown, and their marks."""
+        everyone = self.library.models_of(self.cohort.entries)
+        models = f"all {len(everyone)}" if [*self._runs] == everyone else ", ".join(self._runs)
+        facts = [("Patients", self.cohort.title), ("Models", models)]
         if len(self._runs) == 1:
-            run, design = self._runs[self.leading], self.entry_of(self.leading).design
-            models = ("Model", f"{self.leading}, of the run {run}. {design}")
-        return Scope([("Patients", self.cohort.title), models, ("Threshold", self._thresholds())])
+            facts[1:] = [("Model", self.leading), ("Run", self._runs[self.leading])]
+        designs = ", ".join(dict.fromkeys(entry.design for entry in self.entries.values()))
+        facts += [("Test", designs), ("Threshold", self._thresholds())]
+        return [Scope(facts), Marks(self.marks)]
+
+    @property
+    def threshold_source(self) -> str:
+        """Such as "fixed on validation patients"."""
+        return " or ".join(dict.fromkeys(e.threshold_source for e in self.entries.values()))
 
     def _thresholds(self) -> str:
         if self.threshold is not None:
@@ -123,7 +131,7 @@ class Selection:
         calling = {n: m for n, m in self.panel.models.items() if m.thresholds is not None}
         if not calling:
             return "none was fixed beforehand"
-        source = " or ".join(dict.fromkeys(self.entry_of(n).threshold_source for n in calling))
+        source = self.threshold_source
         if len(self._runs) > 1:
             return f"each model's own, {source}"
         values = calling[self.leading].distinct_thresholds
@@ -144,15 +152,15 @@ class Selection:
                 f"The scores of {', '.join(self.from_tables)} came from a table. sonomatch cannot "
                 "check that these patients were held out for them."
             )
-        return [self.scope(), Marks(self.marks), *(Text(note, "warning") for note in notes)]
+        return [*self.heading(), *(Text(note, "warning") for note in notes)]
 
     def _cohort_notes(self) -> list[str]:
         cohort, notes = self.cohort, []
         if larger := [run for run in self.entries if run not in cohort.own]:
-            sizes = ", ".join(f"{run} ({len(self.entries[run].tested):,})" for run in larger)
+            sizes = ", ".join(f"{run} tested {len(self.entries[run].tested):,}" for run in larger)
             notes.append(
-                f"More masses than these {len(cohort.masses):,} were tested by {sizes}. A run's "
-                "full result is under its own cohort."
+                f"Only these {len(cohort.masses):,} masses are shown, though {sizes}. A run's full "
+                "result is under its own cohort."
             )
         if cohort.relabelled:
             counts = ", ".join(f"{run} ({n:,})" for run, n in cohort.relabelled.items())

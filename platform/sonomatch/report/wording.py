@@ -38,22 +38,6 @@ def limits(values: Mapping[str, Any], key: str, form: str = ".3f") -> str:
     return "" if low is None else f"{number(low, form)} to {number(high, form)}"
 
 
-def interval(values: Mapping[str, Any], key: str, form: str = ".3f") -> str:
-    """Such as "0.912 (0.871 to 0.943)"."""
-    value, bounds = number(values.get(key), form), limits(values, key, form)
-    return f"{value} ({bounds})" if bounds else value
-
-
-def deviation(values: Mapping[str, Any], key: str) -> str:
-    """Such as "0.895 ± 0.031", as the papers print it."""
-    value, spread = number(values.get(key)), values.get(f"{key}_sd")
-    return value if spread is None else f"{value} ± {number(spread)}"
-
-
-def p_value(p: float | None) -> str:
-    return "< 0.001" if p is not None and p < 0.001 else number(p)
-
-
 def column_title(column: str, names: Mapping[str, str] | None = None) -> str:
     """A column of cases.csv as people say it, or as the user's `names` do."""
     names = names or {}

@@ -71,7 +71,7 @@ def text_columns(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def write_csv(path: Path, table: pd.DataFrame, encoding: str = "utf-8") -> None:
     """Write `table` without its index, so that a spreadsheet runs none of its text."""
     safe = table.copy()
     for name in text_columns(table):
@@ -80,4 +80,5 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     # With CRLF as the line ending, a cell that holds either character gets quoted.
     lone_return = any("\r" in str(cell) for name in text_columns(table) for cell in table[name])
     ending = "\r\n" if lone_return else "\n"
-    write_bytes(path, safe.to_csv(index=False, header=header, lineterminator=ending).encode())
+    text = safe.to_csv(index=False, header=header, lineterminator=ending)
+    write_bytes(path, text.encode(encoding))

@@ -5,6 +5,7 @@ References:
     Freeman and Halton, Biometrika 38:141 (1951), for Fisher's exact test on several levels.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -59,7 +60,8 @@ def levels(
         found = {f"{numbers[mask].min():g} to {numbers[mask].max():g}": mask for mask in masks}
     else:
         common = text[~missing].value_counts().index[:MOST_LEVELS]
-        found = {level: (text == level).to_numpy(bool) for level in sorted(common)}
+        order = sorted(common, key=float if numeric else _natural)
+        found = {level: (text == level).to_numpy(bool) for level in order}
         found[OTHER] = ~missing & ~text.isin(common).to_numpy(bool)
     found[MISSING] = missing
     return {level: mask for level, mask in found.items() if mask.any()}
@@ -69,6 +71,12 @@ def cuts_for(column: pd.Series, given: Sequence[float] = ()) -> Sequence[float]:
     """Those `given`, or the usual ones for a size that was measured from outlines."""
     measured = column.name in (SIZE, "size") and column.dtype.kind == "f"
     return given or (SIZE_CUTS if measured else ())
+
+
+def _natural(level: str) -> list[str | int]:
+    """Sorts "site 2" before "site 10"."""
+    parts = re.split(r"([0-9]+)", level.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def _text(column: pd.Series) -> pd.Series:
@@ -88,8 +96,10 @@ def _levels_of(panel: Panel, column: str, cuts: Sequence[float]) -> dict[str, np
     return levels(cases[column], cuts, thirds=not held_out)
 
 
-def subgroup_table(panel: Panel, column: str, cuts: Sequence[float] = ()) -> list[dict[str, Any]]:
-    """One row a level and rater. A level with one class has no AUC."""
+def subgroup_table(
+    panel: Panel, column: str, cuts: Sequence[float] = (), *, least_for_auc: int = 1
+) -> list[dict[str, Any]]:
+    """One row a level and rater. An AUC takes `least_for_auc` groups of each class."""
     table = []
     for level, rows in _levels_of(panel, column, cuts).items():
         for name, rater in panel.raters.items():
@@ -99,8 +109,14 @@ def subgroup_table(panel: Panel, column: str, cuts: Sequence[float] = ()) -> lis
             else:
                 point = operating_point(labels, rater.calls[rows & rater.rated], groups)
             counts, area = count_masses(labels, groups), auc_interval(labels, scores, groups)
+            if _smaller_class(labels, groups) < least_for_auc:
+                area = dict.fromkeys(area)
             table.append({"level": level, "name": name, **counts, **area, **point})
     return table
+
+
+def _smaller_class(labels: np.ndarray, groups: np.ndarray) -> int:
+    return min(len(np.unique(groups[rows])) for rows in (labels, ~labels))
 
 
 def subgroup_tests(
@@ -128,7 +144,7 @@ def equal_aucs(samples: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> 
     areas, variances, counts = [], [], []
     for labels, scores, groups in samples:
         classes = (labels, ~labels)
-        if min(len(np.unique(groups[rows])) for rows in classes) >= LEAST_TESTED:
+        if _smaller_class(labels, groups) >= LEAST_TESTED:
             places = placements(labels, scores)
             areas.append(places[labels].mean())
             variances.append([places[rows].var() for rows in classes])

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from sonomatch.report.blocks import Block, Chart, Table
+from sonomatch.report.cells import interval, number, p_value
 from sonomatch.report.figures.clinical import changes_with_advice
 from sonomatch.report.selection import Selection
-from sonomatch.report.wording import interval, number, p_value
 from sonomatch.stats.aided import aided_study
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from sonomatch.report.blocks import Block, Chart, Row, Table, Text
+from sonomatch.report.cells import Cell, deviation, interval, number, p_value
 from sonomatch.report.figures.roc import roc
 from sonomatch.report.library import DAMAGE
 from sonomatch.report.palette import Pens
 from sonomatch.report.sections.advice import advice
 from sonomatch.report.selection import Selection
-from sonomatch.report.wording import deviation, interval, number, p_value
 from sonomatch.stats.conclusion import conclusion
 from sonomatch.stats.panel import count_masses
 from sonomatch.stats.paper_style import COLUMNS, WELCH_COLUMN, paper_table
@@ -42,19 +42,20 @@ def overview(selection: Selection, curves: Sequence[str] = ()) -> list[Block]:
 
 
 def roc_chart(selection: Selection) -> Chart:
-    caption = (
-        "Bands are pointwise 95% intervals. A marker is an operating point. A model's can lie "
-        "off its curve, since each fold fixed its own threshold."
-    )
-    if hidden := len(selection.panel.models) - len(selection.drawn.models):
-        caption += f" Not drawn here, but in their runs' chapters: {hidden} of the models."
-    return selection.chart("ROC curves", lambda: roc(selection.drawn, selection.pens), caption)
+    drawn = selection.drawn
+    caption = "Bands are pointwise 95% intervals. A marker is an operating point."
+    if any(len(model.distinct_thresholds) > 1 for model in drawn.models.values()):
+        caption += " A model's can lie off its curve, since its masses had several thresholds."
+    if hidden := len(selection.panel.models) - len(drawn.models):
+        caption += f" The tables hold {hidden} more of the models."
+    return selection.chart("ROC curves", lambda: roc(drawn, selection.pens), caption)
 
 
 def _shortcuts(selection: Selection) -> list[Block]:
     """What scores well without judging the mass belongs beside the models' scores."""
     found: dict[str, str] = {}
-    for entry in selection.entries.values():
+    for run in selection.cohort.own:  # Another's check was made on other masses too.
+        entry = selection.cohort.entries[run]
         with suppress(*DAMAGE):  # The run's own page or chapter says that its audit is damaged.
             shortcuts = entry.run.json("audit")["shortcuts"]
             found |= {s["name"]: f"{s['name']} {s['auc']:.3f}" for s in shortcuts if s["warning"]}
@@ -63,13 +64,15 @@ def _shortcuts(selection: Selection) -> list[Block]:
     return [Text(text, "warning")] if found else []
 
 
+def measures(result: Mapping[str, Any]) -> dict[str, Cell]:
+    shares = {MEASURES[key]: interval(result, key, ".1%") for key in ("sensitivity", "specificity")}
+    return {"AUC": interval(result, "auc")} | shares
+
+
 def _measures(results: Mapping[str, Any], unit: str, total: int) -> pd.DataFrame:
     partial = any(result["n"] < total for result in results.values())
     return pd.DataFrame(
-        {"Model or reader": name}
-        | ({unit: result["n"]} if partial else {})
-        | {"AUC": interval(result, "auc")}
-        | {MEASURES[key]: interval(result, key, ".1%") for key in ("sensitivity", "specificity")}
+        {"Model or reader": name} | ({unit: result["n"]} if partial else {}) | measures(result)
         for name, result in results.items()
     )
 
@@ -78,10 +81,10 @@ def _results(selection: Selection, results: Mapping[str, Any]) -> Table:
     panel = selection.panel
     counts = count_masses(panel.labels, panel.groups)
     caption = (
-        f"{counts['n']:,} held-out masses: {counts['malignant']:,} malignant, {counts['benign']:,} "
-        "benign. Brackets hold 95% intervals. A model calls a mass malignant from a threshold "
-        + ("fixed beforehand" if selection.from_tables else "fixed on validation patients")
-        + " and a radiologist from BI-RADS 4 up" * bool(panel.birads_readers)
+        f"{counts['n']:,} masses of {panel.cases['patient'].nunique():,} patients: "
+        f"{counts['malignant']:,} malignant, {counts['benign']:,} benign. Brackets hold 95% "
+        f"intervals. A model calls a mass malignant from a threshold {selection.threshold_source}"
+        + ", and a radiologist from BI-RADS 4 up" * bool(panel.birads_readers)
         + "."
         + f" {CALLS_NOTE}" * any(not rater.graded for rater in panel.raters.values())
     )
@@ -135,7 +138,10 @@ def details(selection: Selection) -> list[Block]:
     if prevalence := selection.options.prevalence:
         shares |= {f"{k}_at_prevalence": f"{k.upper()} at {prevalence:.1%}" for k in ("ppv", "npv")}
     for name, result in metrics["results"].items():
-        row = {"Model or reader": name, "Partial AUC": interval(result, "partial_auc")}
+        row: dict[str, Any] = {
+            "Model or reader": name,
+            "Partial AUC": interval(result, "partial_auc"),
+        }
         if selection.panel.birads_readers:
             row["AUC with 4a–4c merged"] = interval(result, "auc_merged")
         rows.append(row | {title: interval(result, key, ".1%") for key, title in shares.items()})
@@ -221,7 +227,7 @@ def _reader_study(selection: Selection, study: Mapping[str, Any]) -> list[Block]
     return [_table(title, rows, note, selection.pens) for title, rows, note in tables if rows]
 
 
-def paper_row(result: Mapping[str, Any]) -> dict[str, str]:
+def paper_row(result: Mapping[str, Any]) -> dict[str, Cell]:
     return {title: deviation(result, key) for key, title in COLUMNS.items()}
 
 
@@ -243,6 +249,6 @@ def paper_style(selection: Selection) -> list[Block]:
     return [_table(title, rows, note, selection.pens) for title, rows, note in tables if rows]
 
 
-def _table(title: str, rows: list[dict[str, str]], note: str, pens: Pens) -> Table:
+def _table(title: str, rows: list[dict[str, Any]], note: str, pens: Pens) -> Table:
     names = 1 + len(rows[0].keys() & {"B", "Reader", "Categories", "Measure"})
     return Table(title, pd.DataFrame(rows), note, pens, names=names)

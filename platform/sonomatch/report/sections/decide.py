@@ -1,33 +1,18 @@
 """What would follow from acting on a model."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sonomatch.report import cells
 from sonomatch.report.blocks import Block, Confusion, Row, Table, Text, Tiles, side_by_side
 from sonomatch.report.figures import clinical as figures
 from sonomatch.report.selection import Selection
-from sonomatch.report.wording import column_title, interval, limits, number, p_value, share
+from sonomatch.report.wording import limits, number, share
 from sonomatch.stats import clinical, readers
 from sonomatch.stats.birads import RANKS, categories
 from sonomatch.stats.calibration import calibration
-from sonomatch.stats.reading import is_reader
-from sonomatch.stats.subgroups import subgroup_table, subgroup_tests
-
-BOOKKEEPING = {
-    "lesion",
-    "patient",
-    "group",
-    "label",
-    "images",
-    "fingerprint",
-    "crop",
-    "split",
-    "hold_out",
-}
 
 
 def at_threshold(selection: Selection, threshold: float | None = None) -> list[Block]:
@@ -35,7 +20,9 @@ def at_threshold(selection: Selection, threshold: float | None = None) -> list[B
     model, moved = selection.leading, selection.at(threshold)
     point, prevalence = moved.results[model], selection.options.prevalence
     if point["tp"] is None:
-        return [Text("This model came with no threshold. Move the slider, or type one.", "verdict")]
+        return [
+            Text("No threshold was fixed for this model. Move the slider, or type one.", "verdict")
+        ]
     tp, fp, tn, fn = (point[cell] for cell in ("tp", "fp", "tn", "fn"))
     tiles = [
         ("Biopsies avoided", f"{tn:,}", f"of {tn + fp:,} benign masses"),
@@ -65,8 +52,8 @@ def at_threshold(selection: Selection, threshold: float | None = None) -> list[B
             )
     elif len(rater.distinct_thresholds) > 1:
         notes.append(
-            "Each mass is called at its own threshold, as on Compare. The slider rests at their "
-            "median, and moving it sets one threshold for all."
+            "Each mass is called at the threshold fixed for it, as on Compare. The slider "
+            "rests at their median, and moving it sets one threshold for all."
         )
     spared = clinical.downgrades(moved.panel)
     return [
@@ -86,8 +73,10 @@ def downgrades(selection: Selection, rows: list[dict[str, Any]]) -> list[Block]:
         | {
             "Reader": row["reader"],
             "Rated 4a": row["rated_4a"],
-            "Benign biopsies avoided": f"{row['biopsies_avoided']} of {row['benign_biopsies']}",
-            "Cancers missed": f"{row['cancers_missed']} of {row['cancers_biopsied']}",
+            "Benign biopsies avoided": cells.out_of(
+                row["biopsies_avoided"], row["benign_biopsies"]
+            ),
+            "Cancers missed": cells.out_of(row["cancers_missed"], row["cancers_biopsied"]),
         }
         for row in rows
     ]
@@ -164,10 +153,10 @@ def worth(selection: Selection) -> list[Block]:
     rows = [
         {
             "Model": name,
-            "Brier score": number(fit["brier"]),
-            "Slope": interval(fit, "slope", ".2f"),
-            "Mean probability": share(fit["mean_predicted"]),
-            "Share malignant": share(fit["mean_observed"]),
+            "Brier score": cells.number(fit["brier"]),
+            "Slope": cells.interval(fit, "slope", ".2f"),
+            "Mean probability": cells.share(fit["mean_predicted"]),
+            "Share malignant": cells.share(fit["mean_observed"]),
         }
         for name, fit in fits.items()
     ]
@@ -224,50 +213,3 @@ def reader_agreement(selection: Selection) -> list[Block]:
         Table("Readers' BI-RADS categories by outcome", pd.DataFrame(rows), caption, names=2),
         *calls,
     ]
-
-
-def subgroup_columns(cases: pd.DataFrame) -> list[str]:
-    """The columns that the user asked the runs to keep, then the readers'."""
-    columns = [name for name in cases if name not in BOOKKEEPING and cases[name].nunique() > 1]
-    return sorted(columns, key=is_reader)
-
-
-def subgroups(
-    selection: Selection, column: str, models: Iterable[str], *, least_groups: int = 1
-) -> list[Block]:
-    """Levels of fewer than `least_groups` patients are left out."""
-    raters = {name: selection.panel.raters[name] for name in models}
-    panel, cuts = replace(selection.panel, raters=raters), selection.options.cuts_of(column)
-    table, named = subgroup_table(panel, column, cuts), column_title(column, selection.names)
-    kept = [row for row in table if row["groups"] >= least_groups]
-    title = f"Subgroups by {named}"
-    caption = (
-        "An AUC needs both outcomes. Subgroups are small, so differences are leads, not findings."
-    )
-    if len(kept) < len(table):
-        caption += f" Levels of fewer than {least_groups} patients are left out."
-    if not kept:
-        return [Text(f"{title}: no level has {least_groups} patients.", "note")]
-    several = len({row["name"] for row in kept}) > 1
-    rows = [
-        {"Level": row["level"]}
-        | ({"Model": row["name"]} if several else {})
-        | {"Masses": row["n"], "Malignant": row["malignant"], "AUC": interval(row, "auc")}
-        | {key.title(): interval(row, key, ".1%") for key in ("sensitivity", "specificity")}
-        for row in kept
-    ]
-    tested = [
-        {"Level": "p between levels"}
-        | ({"Model": name} if several else {})
-        | {"Masses": "", "Malignant": ""}
-        | {"AUC" if key == "auc" else key.title(): p_value(t["p"]) for key, t in tests.items()}
-        for name, tests in subgroup_tests(panel, column, cuts).items()
-        if any(test["p"] is not None for test in tests.values())
-    ]
-    if tested:
-        rows += tested
-        caption += " Tests are Cochran's Q for AUCs and Fisher's exact test for calls, uncorrected."
-    chart = selection.chart(f"AUC by {named}", lambda: figures.forest(kept, selection.pens, named))
-    return side_by_side(
-        chart, Table(title, pd.DataFrame(rows), caption, selection.pens, names=1 + several)
-    )

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from sonomatch.report.blocks import Block, Table
+from sonomatch.report.cells import Cell, number
 from sonomatch.report.figures.flow import Step, flow_diagram
-from sonomatch.report.sections.decide import subgroup_columns
+from sonomatch.report.sections.subgroups import subgroup_columns
 from sonomatch.report.selection import Selection
-from sonomatch.report.wording import MISSING, column_title, share
+from sonomatch.report.wording import column_title, share
 from sonomatch.stats import subgroups
 from sonomatch.stats.age import is_age
 from sonomatch.stats.panel import Panel, Rater
@@ -41,7 +42,7 @@ def flow_steps(selection: Selection) -> list[Step]:
     unscored = (~panel.models[selection.leading].rated).sum()
     left = {
         "used for training or validation only": len(entry.cases) - tested,
-        "not tested in every run": tested - len(panel.cases),
+        "outside this cohort": tested - len(panel.cases),
         "not scored by this model": unscored,
     }
     if any(left.values()):
@@ -90,25 +91,32 @@ def characteristics(selection: Selection, *, least_patients: int = 1) -> list[Bl
     return [Table("Patients and masses", pd.DataFrame(rows), caption)]
 
 
-def _rows(selection: Selection, least: int) -> Iterator[tuple[str, Callable[[np.ndarray], str]]]:
+def _rows(selection: Selection, least: int) -> Iterator[tuple[str, Callable[[np.ndarray], Cell]]]:
     cases = selection.panel.cases
 
-    def counted(level: np.ndarray) -> Callable[[np.ndarray], str]:
-        return lambda rows: (
-            f"{(level & rows).sum():,} ({share(level[rows].mean())})" if rows.any() else MISSING
-        )
-
-    def spread(values: pd.Series) -> Callable[[np.ndarray], str]:
-        def cell(rows: np.ndarray) -> str:
-            low, median, high = values[rows].quantile([0.25, 0.5, 0.75])
-            return MISSING if pd.isna(median) else f"{median:.4g} ({low:.4g} to {high:.4g})"
+    def counted(level: np.ndarray) -> Callable[[np.ndarray], Cell]:
+        def cell(rows: np.ndarray) -> Cell:
+            if not rows.any():
+                return number(None)
+            count, part = (level & rows).sum(), level[rows].mean()
+            return Cell(f"{count:,} ({share(part)})", {"": count, "share": part})
 
         return cell
 
-    yield "Patients", lambda rows: f"{cases['patient'][rows].nunique():,}"
-    yield "Masses", lambda rows: f"{rows.sum():,}"
+    def spread(values: pd.Series) -> Callable[[np.ndarray], Cell]:
+        def cell(rows: np.ndarray) -> Cell:
+            low, median, high = values[rows].quantile([0.25, 0.5, 0.75])
+            if pd.isna(median):
+                return number(None)
+            numbers = {"": median, "lower quartile": low, "upper quartile": high}
+            return Cell(f"{median:.4g} ({low:.4g} to {high:.4g})", numbers)
+
+        return cell
+
+    yield "Patients", lambda rows: number(cases["patient"][rows].nunique(), ",")
+    yield "Masses", lambda rows: number(rows.sum(), ",")
     if "images" in cases:
-        yield "Images", lambda rows: f"{cases['images'][rows].sum():,}"
+        yield "Images", lambda rows: number(cases["images"][rows].sum(), ",")
     for column in subgroup_columns(cases):
         reading, title = Reading.of(column), column_title(column, selection.names)
         if reading and (reading.aided or reading.scale != "birads"):

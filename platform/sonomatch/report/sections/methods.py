@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from sonomatch.report.blocks import Block, Items, Table, Text, side_by_side
-from sonomatch.report.sections.decide import subgroup_columns
-from sonomatch.report.wording import MISSING, interval, number, share
+from sonomatch.report.cells import Cell, interval, number, share
+from sonomatch.report.sections.subgroups import subgroup_columns
+from sonomatch.report.wording import MISSING
 from sonomatch.runs.run import Run
 from sonomatch.stats.panel import KEY
 from sonomatch.stats.reading import is_reader
@@ -60,6 +61,8 @@ def partitions(run: Run) -> list[Block]:
     caption = (
         "A patient, with anyone who shares a near-duplicate image, is on one side of every split."
     )
+    if roles == ["test"]:
+        caption = "No model was trained on these masses."
     if (count := folds.fold.nunique()) > MOST_FOLDS:
         spans = {role.title(): parts.xs(role, level=1).agg(_span) for role in roles}
         shown, caption = pd.DataFrame(spans).T, f"Ranges over {count} folds. {caption}"
@@ -72,12 +75,14 @@ def partitions(run: Run) -> list[Block]:
     return [Table("Partitions", pd.concat([whole, shown]).reset_index(names="Partition"), caption)]
 
 
-def _plain(value: float) -> str:
+def _plain(value: float) -> Cell:
     return number(value, "g")
 
 
-def _span(values: pd.Series) -> str:
-    return " to ".join(dict.fromkeys(map(_plain, (values.min(), values.max()))))
+def _span(values: pd.Series) -> Cell:
+    least, most = values.min(), values.max()
+    text = " to ".join(dict.fromkeys(str(_plain(end)) for end in (least, most)))
+    return Cell(text, {"least": least, "most": most})
 
 
 def missing_inputs(run: Run) -> list[Block]:

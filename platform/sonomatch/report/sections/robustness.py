@@ -9,12 +9,13 @@ import pandas as pd
 
 from sonomatch.errors import InputError
 from sonomatch.report.blocks import Block, Card, Chart, Gallery, Row, Table
+from sonomatch.report.cells import interval, number, p_value, share
 from sonomatch.report.figures import robustness as figures
 from sonomatch.report.figures.robustness import Flip
-from sonomatch.report.library import stats_options
 from sonomatch.report.palette import Pens
+from sonomatch.report.run_entry import stats_options
 from sonomatch.report.sections.compare import pair_tests, paper_row
-from sonomatch.report.wording import apart, interval, number, p_value, share
+from sonomatch.report.wording import apart
 from sonomatch.runs.run import Run
 from sonomatch.stats.paper_style import CAVEATS
 from sonomatch.stats.robustness import summarise_sweep
@@ -133,7 +134,7 @@ class Robustness:
     def emulation(self) -> list[Block]:
         if (table := self.run.table("emulation")) is None:
             return []
-        frame = pd.DataFrame({"Threshold": table.threshold_db.map("{:g} dB".format)})
+        frame = pd.DataFrame({"Threshold, dB": table.threshold_db.map(partial(number, form="g"))})
         for column, (title, form) in EMULATION.items():
             if column in table:
                 frame[title] = table[column].map(partial(number, form=form))

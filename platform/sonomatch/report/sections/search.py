@@ -5,9 +5,10 @@ from functools import partial
 import pandas as pd
 
 from sonomatch.report.blocks import Block, Chart, Table, side_by_side
+from sonomatch.report.cells import Cell, number
 from sonomatch.report.figures import search as figures
 from sonomatch.report.library import Library
-from sonomatch.report.wording import number
+from sonomatch.report.palette import Pens
 from sonomatch.runs.run import Run
 
 SETTINGS = {
@@ -35,24 +36,32 @@ def search(library: Library, name: str) -> list[Block]:
         drawing = partial(
             figures.learning_curves, history.assign(chosen=history.chosen.eq(True)), pens
         )
-        caption = (
-            "One line a fold and trial. Bold ones were chosen, and poor ones stopped early. "
-            "In dashed ones only the matching layer was learning."
-        )
+        caption = "One line a fold and trial."
+        if (history.epoch == 0).any():
+            caption += " Epoch 0 is the untuned network."
         blocks.append(chart("Learning curves", drawing, caption, wide=True))
     scored, parts = trials.dropna(subset="validation_auc"), []
     if "kernel" in trials:
-        caption = "Averaged over folds. A number counts the folds that chose that cell."
+        caption = (
+            "Averaged over folds. A number counts the folds that chose that cell, and a star marks "
+            f"the saved model's choice. Cells over {figures.USEFUL_RANGE:g} under the best share "
+            "the darkest colour."
+        )
         for model, rows in scored.groupby("model", sort=False):
             parts.append(chart(f"C and γ: {model}", partial(figures.svm_grid, rows), caption))
     else:
         caption = "One dot a fold and trial. Each fold chooses alone, and its choice is filled."
+        scored = scored[scored.fold != figures.FINAL]
         for setting in ("learning_rate", "C"):
             if setting in trials and (rows := scored[scored[setting] > 0])[setting].nunique() > 1:
                 drawing = partial(figures.line_search, rows, setting, SETTINGS[setting], pens)
                 parts.append(chart(f"{SETTINGS[setting]} search", drawing, caption))
+    return [*blocks, *side_by_side(*parts, _chosen(trials, pens), *_matching_layer(entry.run))]
+
+
+def _chosen(trials: pd.DataFrame, pens: Pens) -> Table:
     chosen = trials[trials.chosen]
-    frame = {"Model": chosen.model, "Fold": chosen.fold}
+    frame = {"Model": chosen.model, "Fold": chosen.fold.replace(figures.FINAL, "saved model")}
     for column, title in SETTINGS.items():
         if column in chosen:
             frame[title] = chosen[column].map(
@@ -60,8 +69,11 @@ def search(library: Library, name: str) -> list[Block]:
             )
     frame["Validation AUC"] = chosen.validation_auc.map(number)
     caption = "A chosen setting's validation AUC is optimistic, and is no result."
-    table = Table("Chosen settings", pd.DataFrame(frame), caption, pens)
-    return [*blocks, *side_by_side(*parts, table, *_matching_layer(entry.run))]
+    if {"epochs", "learning_rate"} <= set(chosen) and (untuned := chosen.epochs == 0).any():
+        rates = frame[SETTINGS["learning_rate"]]
+        rates[untuned] = Cell("not tuned", {})
+        caption += " Where no epoch did better than the untuned network, that was kept."
+    return Table("Chosen settings", pd.DataFrame(frame), caption, pens, names=2)
 
 
 def _matching_layer(run: Run) -> list[Block]:
@@ -72,5 +84,7 @@ def _matching_layer(run: Run) -> list[Block]:
     frame = {"Channel": layer.channel} | {
         title: layer[key].map(number) for key, title in titles.items()
     }
-    caption = f"Each channel is a × grey + b. From fold {layer.fold.iloc[0]}."
+    fold = layer.fold.iloc[0]
+    source = "the saved model" if fold == figures.FINAL else f"fold {fold}"
+    caption = f"Each channel is a × grey + b. From {source}."
     return [Table("Matching layer", pd.DataFrame(frame), caption)]

@@ -5,6 +5,7 @@ from functools import partial
 
 import streamlit as st
 
+from sonomatch.findings.results_folder import WORK
 from sonomatch.report.blocks import Text, stylesheet
 from sonomatch_dashboard import memory, state
 from sonomatch_dashboard.widgets import guarded, show
@@ -16,6 +17,7 @@ PAGES = {
     "Robustness": "robustness",
     "Search": "search",
     "Try": "try_scan",
+    "Review": "review",
 }
 LAYOUT = """
 [data-testid="stMainBlockContainer"] { max-width: 86rem; padding: 4.2rem 3rem 3rem; }
@@ -43,9 +45,10 @@ def open_page(module: str) -> None:
 
 st.set_page_config(page_title="sonomatch", layout="wide")
 st.html(f"<style>{stylesheet()}{LAYOUT}</style>")
+first = "review" if (state.runs_folder() / WORK).is_dir() else "compare"
 pages = [
     st.Page(
-        partial(open_page, module), title=title, url_path=title.lower(), default=module == "compare"
+        partial(open_page, module), title=title, url_path=title.lower(), default=module == first
     )
     for title, module in PAGES.items()
 ]

@@ -6,7 +6,7 @@ import streamlit as st
 
 from sonomatch_dashboard.widgets import component
 
-NAMES = ("cohort", "model", "threshold", "curves", "run", "sweep", "subgroup")
+NAMES = ("cohort", "model", "threshold", "curves", "run", "sweep", "subgroup", "results", "reader")
 
 
 def _choices() -> dict[str, list[str]]:

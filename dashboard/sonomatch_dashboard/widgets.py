@@ -1,4 +1,4 @@
-"""Showing the report's blocks in Streamlit, and dragging a box."""
+"""Showing the report's blocks in Streamlit."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,9 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from sonomatch.data.source import parse_box
-from sonomatch.errors import InputError
-from sonomatch.report.blocks import Block, Text, png_address, to_html
+from sonomatch.report.blocks import Block, Text, to_html
 from sonomatch.report.library import DAMAGE, Library, describe_damage
 from sonomatch_dashboard.state import runs_folder
 
@@ -26,28 +24,6 @@ def show(blocks: Sequence[Block], *, key: str | None = None) -> None:
     """The one way by which text from users' files reaches the page; none goes through Markdown."""
     if blocks:
         component("blocks", isolated=False)(data=to_html(blocks), key=key)
-
-
-def drag_box(
-    picture: bytes, *, rows: int, columns: int, aspect: float, key: str, disabled: bool
-) -> str:
-    """Show a PNG; return "x,y,w,h" as last dragged over it or typed under it, or ""."""
-    stage, field = f"stage-{key}", f"box-{key}"
-
-    def dragged() -> None:
-        st.session_state[field] = ",".join(map(str, st.session_state[stage]["box"]))
-
-    typed = st.session_state.get(field, "").strip()
-    try:
-        box = parse_box(typed) if typed and not disabled else None
-    except InputError:
-        box = None  # The server will say what is wrong with it.
-    data = {"rows": rows, "columns": columns, "aspect": aspect, "box": box}
-    component("box", isolated=True)(
-        data=data | {"picture": png_address(picture)}, key=stage, on_box_change=dragged
-    )
-    label = "Box as x,y,w,h in pixels from the top left"
-    return st.text_input(label, key=field, disabled=disabled).strip()
 
 
 @contextmanager

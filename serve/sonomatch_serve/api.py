@@ -62,6 +62,12 @@ class OtherMass(Place, Reading):
     label: Label
 
 
+class Overlay(BaseModel):
+    contours: list[list[tuple[float, float]]] = Field(description="The outline's corners x, y.")
+    heat_map: str | None = Field(description="A translucent PNG of the whole image, in base64.")
+    colour_image: str | None = Field(description="Likewise, the matching layer's colours.")
+
+
 class Reply(Reading):
     probability: float | None = Field(
         description="Of malignancy, at the training data's prevalence. null if there is no answer."
@@ -86,6 +92,9 @@ class Reply(Reading):
     )
     threshold_sweep: ThresholdSweep | None = Field(
         None, description="With explain: the probability at each threshold from 45 to 55 dB."
+    )
+    overlays: list[Overlay] | None = Field(
+        None, description="With overlay: what to draw for this mass, and for each other one."
     )
 
 

@@ -42,6 +42,7 @@ class Form(BaseModel, allow_inf_nan=False):
     )
     covariate: list[str] = Field([], description="NAME=VALUE, the same as a field named NAME.")
     explain: bool = Field(False, description="Add the pictures and the 45–55 dB sweep.")
+    overlay: bool = Field(False, description="Add contours and heat maps to draw over the image.")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Question:
     sources: Sequence[ScanSource]
     covariates: dict[str, float]
     explain: bool
+    overlay: bool = False
 
 
 def form_schema(model: Model) -> dict[str, Any]:
@@ -94,7 +96,7 @@ async def read_question(request: Request, model: Model) -> Question:
         mask_label=form.mask_label,
         mask_orientation=form.mask_orientation,
     )
-    return Question(sources, covariates, form.explain)
+    return Question(sources, covariates, form.explain, form.overlay)
 
 
 def _validate(given: dict[str, list[Any]]) -> Form:

@@ -38,7 +38,7 @@ class Predictor:
 
     async def answer(self, question: Question) -> dict[str, Any]:
         loop = asyncio.get_running_loop()
-        if not question.explain:
+        if not (question.explain or question.overlay):
             return await loop.run_in_executor(self._plain, self._reply, question)
         if self._explaining >= MAX_EXPLAINING:
             raise HTTPException(503, "Too many explanations are waiting. Ask again later.")
@@ -50,7 +50,13 @@ class Predictor:
 
     def _reply(self, question: Question) -> dict[str, Any]:
         mass = Mass(read_views(question.sources), question.covariates)
-        return reply(self.model, mass, explain=question.explain, runtime=self._runtime)
+        return reply(
+            self.model,
+            mass,
+            explain=question.explain,
+            overlay=question.overlay,
+            runtime=self._runtime,
+        )
 
     def _warm_up(self) -> None:
         """Opens each network. Heat maps need a second copy, which waits for the first of them."""

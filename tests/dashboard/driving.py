@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -63,3 +64,12 @@ def visit(page, title, text):
     page.get_by_role("link", name=title, exact=True).click()
     page.get_by_text(text).first.wait_for()
     settle(page)
+
+
+def pick(page, label, option):
+    entry = page.get_by_role("option", name=option, exact=True)
+    for _ in range(10):  # The list closes if the page is still scrolling or being redrawn.
+        with suppress(BrowserTimeout):
+            page.get_by_role("combobox", name=label).click()
+            return entry.click(timeout=3000)
+    raise AssertionError(f"{label} never offered {option}")

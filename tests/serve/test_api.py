@@ -143,9 +143,10 @@ def test_covariates_count_and_blank_fields_do_not(client):
 
 
 def test_an_explanation_has_both_pictures_and_the_sweep(client):
-    request = BOXED | {"data": BOXED["data"] | {"explain": "1"}}
+    request = BOXED | {"data": BOXED["data"] | {"explain": "1", "overlay": "1"}}
     answer = client.post("/predict", **request).json()
     for name in ("heat_map", "colour_image"):
+        assert Image.open(io.BytesIO(base64.b64decode(answer["overlays"][0][name]))).mode == "RGBA"
         picture = Image.open(io.BytesIO(base64.b64decode(answer[name])))
         assert (picture.size, picture.mode) == ((224, 224), "RGB")
     sweep = answer["threshold_sweep"]

@@ -1,125 +1,152 @@
-"""Try: send one scan to a running server."""
+"""Try: a model's answer for one scan."""
 
-import base64
 import os
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
 
-from sonomatch.data.read_scan import read_frame
-from sonomatch.data.source import ScanSource, Upload
-from sonomatch.imaging.pictures import png
-from sonomatch.report.blocks import Block, Card, Chart, Gallery, Text, Tiles
-from sonomatch.report.figures.robustness import probability_by_threshold
+from sonomatch.data.read_scan import read_scan
+from sonomatch.errors import InputError
+from sonomatch.imaging.scan import Scan
+from sonomatch.report.blocks import Text
 from sonomatch.report.library import Library
-from sonomatch.report.palette import Pens, assign_pens
-from sonomatch.report.wording import apart, number
+from sonomatch.report.viewer import Viewer
+from sonomatch.runs.digest import digest
 from sonomatch_dashboard import state
-from sonomatch_dashboard.endpoint import ask
-from sonomatch_dashboard.widgets import drag_box, heading, show
+from sonomatch_dashboard.drawing import draw_on
+from sonomatch_dashboard.trying.answer import Answer
+from sonomatch_dashboard.trying.endpoint import USUAL_ADDRESS, Endpoint, full_address
+from sonomatch_dashboard.trying.question import Adviser, Question, Reply
+from sonomatch_dashboard.trying.scan_form import ScanForm, parse_mark
+from sonomatch_dashboard.widgets import guarded, heading, show
+
+PRETRAINED, SERVER, RUN = "pretrained", "A server", "The run "
 
 
 def page(runs: Library) -> None:
     heading(
         "What does the model say of this scan?",
-        "The scan goes to your own server and is not kept. Research use only.",
+        "Click on a mass, or drag a box around it, to correct its outline. The scan is not kept.",
     )
-    left, right = st.columns(2, gap="large")
-    image = left.file_uploader("Image, DICOM or RF frame", key="image")
-    mask = right.file_uploader("Mask (or drag a box over the mass)", key="mask")
-    address, key = _server()
-    details, covariates = _details()
-    if image is None:
-        return
-    left, right = st.columns(2, gap="large")
-    with left:
-        frame = read_frame(ScanSource(Upload("image", image.getvalue()), **details))
-        axial, lateral = frame.spacing_mm or (1, 1)
-        rows, columns = frame.pixels.shape
-        box = drag_box(
-            png(frame.pixels),
-            rows=rows,
-            columns=columns,
-            aspect=columns * lateral / (rows * axial),
-            key=image.file_id,
-            disabled=mask is not None,
-        )
-        files, fields = {"image": image.getvalue()}, details | {"covariate": covariates}
+    first, second, third = st.columns([2, 3, 3])
+    saved = [RUN + name for name, e in runs.entries.items() if (e.run.path / "model").is_dir()]
+    models = [PRETRAINED, *saved, SERVER]
+    choice = first.selectbox(
+        "Model", models, len(models) - 1 if state.endpoint() else 0, key="try-model"
+    )
+    image = second.file_uploader("Image, DICOM or RF frame", key="image")
+    form = ScanForm.of(image.file_id if image else "")
+    if image:
+        with third:
+            mask = form.mask()
+    server = _server_fields() if choice == SERVER else None
+    fields = st.container(horizontal=True, vertical_alignment="bottom")
+    if image:
+        with fields:
+            details, mask_details = form.details()
+            mark = form.mark()
+    # Streamlit shows the last run's elements until others take their place. So before any wait,
+    # a line of text takes the place of the last scan, and of the last answer.
+    body: Any = st
+    if not form.is_shown:
+        (body := st.empty()).caption("Opening the model. The first use of pretrained downloads it.")
+    try:
+        adviser: Adviser | None = Endpoint(*server) if server else None
+        if not image:
+            with body.container():
+                show([Text(f"Ready: {adviser.name}." if adviser else "Drop a scan above.", "note")])
+            return
+        adviser = adviser or _local_model(runs, choice)
+        with fields:
+            covariates = form.covariates(adviser.covariates)
+        bare = Question({"image": image.getvalue()}, details, covariates)
+        asked, place = bare, None
         if mask:
-            files["mask"] = mask.getvalue()
-        elif box:
-            fields["box"] = box
-        asked = st.button("Get the answer", type="primary")
-    with right:
-        if asked:
-            with st.spinner("Asking the server"):
-                answer = ask(address, files, fields, key=key)
-            show(_answer(answer, runs.pens))
-        elif not (mask or box or "cropped" in details):
-            st.info("Drag a box around the mass or give its mask, or let the model find it.")
+            asked = replace(bare, files=bare.files | {"mask": mask}, fields=details | mask_details)
+        elif mark:
+            marked, place = parse_mark(mark)
+            asked = replace(bare, fields=details | marked)
+        scan = read_scan(bare.source())
+    except InputError as error:
+        with body.container():
+            _fail(error)
+        return
+    form.is_shown = True
+    with body.container():
+        _read(form, adviser, scan, bare, asked, place)
 
 
-def _server() -> tuple[str, str]:
-    with st.sidebar:
-        address = st.text_input("Server", state.endpoint())
-        key = st.text_input("API key", type="password", help="Only if the server asks for one.")
-    # The key in the environment is for the server named at start-up, and for no other.
-    inherited = os.environ.get("SONOMATCH_API_KEY", "") if address == state.endpoint() else ""
-    return address, key or inherited
-
-
-def _details() -> tuple[dict[str, Any], list[str]]:
-    """The fields of a `ScanSource` that were filled in, and covariates as NAME=VALUE."""
-    with st.sidebar.expander("About the scan, if the file doesn't say", expanded=True):
-        given: dict[str, Any] = {
-            "pixel_mm": st.number_input("Pixel size (mm)", 0.0, value=None, format="%.4f"),
-            "frame": st.number_input("Frame of a clip, from 0", 0, value=None),
-            "cropped": st.checkbox("It shows the mass alone") or None,
-        }
-        covariates = st.text_area("Covariates, one a line", placeholder="age=54").splitlines()
-    with st.sidebar.expander("RF"):
-        given |= {
-            "sampling_mhz": st.number_input("Sampling rate (MHz)", 0.0, value=None),
-            "pitch_mm": st.number_input("Line pitch (mm)", 0.0, value=None, format="%.4f"),
-            "near_field_mm": st.number_input("Near field to leave out (mm)", 0.0, value=None),
-            "variable": st.text_input("Array in a MAT or HDF5 file").strip() or None,
-        }
-    filled = {name: value for name, value in given.items() if value is not None}
-    return filled, [line for line in covariates if line.strip()]
-
-
-def _answer(answer: dict[str, Any], pens: Pens) -> list[Block]:
-    model, threshold = str(answer["model"]), answer["threshold"]
-    if answer["probability"] is None:
-        tiles = [("No answer", answer["no_answer"], f"by {model}")]
-    elif threshold is None:
-        tiles = [("Probability of malignancy", number(answer["probability"]), f"by {model}")]
-    else:
-        probability, cut = apart(answer["probability"], threshold)
-        tiles = [
-            ("Probability of malignancy", probability, f"by {model}"),
-            ("Call", answer["label"], f"malignant from {cut} up"),
-        ]
-    if any(outline["source"] == "found" for outline in answer.get("outlines", ())):
-        tiles.append(("Outline", "found", "check it in the heat map"))
-    blocks: list[Block] = [Tiles(tiles), *(Text(line, "warning") for line in answer["warnings"])]
-    titles = {"heat_map": "Heat map", "colour_image": "Matching layer"}
-    pictures = [
-        (title, base64.b64decode(answer[k])) for k, title in titles.items() if answer.get(k)
-    ]
-    if pictures:
-        caption = "In the heat map, orange speaks for malignant and blue for benign."
-        blocks.append(Gallery("", [Card("What the model saw", pictures, [])], caption))
-    if (sweep := answer.get("threshold_sweep")) and threshold is not None:
-        colour = pens.get(model, assign_pens([model])[model]).colour
-        blocks.append(
-            Chart(
-                "At other scanner settings",
-                lambda: probability_by_threshold(
-                    sweep["thresholds_db"], sweep["probabilities"], threshold, colour
-                ),
-                f"The probability ranges from {number(sweep['low'])} to {number(sweep['high'])}.",
-                marks=["emulated thresholds"] if sweep["emulated"] else [],
-            )
+def _server_fields() -> tuple[str, str]:
+    named = state.endpoint() or USUAL_ADDRESS
+    with st.container(horizontal=True):
+        address = st.text_input("Server", named, key="server", width=360, persist_state="session")
+        key = st.text_input(
+            "API key", type="password", key="api-key", width=360, persist_state="session"
         )
-    return blocks
+    # The key in the environment is for the server named at start-up, and for no other.
+    same = full_address(address) == full_address(named)
+    return address, key or (os.environ.get("SONOMATCH_API_KEY", "") if same else "")
+
+
+def _local_model(runs: Library, choice: str) -> Adviser:
+    from sonomatch_dashboard.trying.local_model import local_model
+
+    if choice == PRETRAINED:
+        return local_model(PRETRAINED, PRETRAINED)
+    entry = runs.entries[name := choice.removeprefix(RUN)]
+    return local_model(f"that of the run {name}", entry.run.path, entry.started)
+
+
+def _read(
+    form: ScanForm,
+    adviser: Adviser,
+    scan: Scan,
+    bare: Question,
+    asked: Question,
+    place: tuple[float, float] | None,
+) -> None:
+    """The scan beside its answer. While an answer is awaited, the scan is shown without any."""
+
+    def known(question: Question) -> Reply | None:
+        return form.replies.get(digest(adviser.fingerprint, question))
+
+    def ask(question: Question) -> Reply:
+        reply = known(question) or adviser.ask(question)
+        form.replies[digest(adviser.fingerprint, question)] = reply
+        return reply
+
+    # A correction replaces one of several found masses, and leaves the others.
+    several = place and any(reply.other_masses for reply in form.replies.values())
+    questions = [asked, bare] if several else [asked]
+    replies = [reply for question in questions if (reply := known(question))]
+    answer = Answer.of(replies[-1]) if len(replies) == len(questions) else None
+    if answer and place:
+        answer = answer.corrected(replies[0], place)
+    left, right = st.columns([7, 5], gap="medium")
+    with left:
+        viewer = answer.viewer(scan) if answer else Viewer.of(scan)
+        draw_on(viewer, form.draw, key=form.key(f"viewer-{form.frame}"))
+    slot = right if answer else right.empty()
+    try:
+        if not answer:
+            slot.caption("Asking the model…")
+            for question in questions:
+                ask(question)
+            st.rerun()
+    except InputError as error:
+        with slot.container():
+            _fail(error)
+        return
+    with slot.container(), guarded():
+        show(answer.blocks(adviser, asked.covariates))
+        called = None not in (answer.reply.probability, answer.reply.threshold)
+        if called and st.toggle("At other scanner settings", key=digest(form.upload, asked)):
+            with st.spinner("Asking the model"):
+                swept = ask(replace(asked, sweep=True))
+            show(answer.sweep(swept))
+
+
+def _fail(error: InputError) -> None:
+    show([Text(str(error), "warning")])
+    st.button("Ask again")

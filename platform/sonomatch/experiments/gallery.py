@@ -15,7 +15,7 @@ from sonomatch.imaging.pictures import picture_crop, png
 from sonomatch.imaging.preprocessing import Preprocessing
 from sonomatch.imaging.scan import Scan
 from sonomatch.models.features.feature_extractor import Runtime
-from sonomatch.models.saved.explain import evidence_map, heat_map_of, matched_colours
+from sonomatch.models.saved.explain import colour_image, colour_layer, evidence_map, heat_map_of
 from sonomatch.models.saved.folder import load_model, model_digest
 from sonomatch.models.saved.model import Mass, Model
 from sonomatch.runs.atomic import write_bytes
@@ -89,9 +89,7 @@ def _explanation(model: Model, mass: Mass, runtime: Runtime) -> dict[str, bytes]
     pictures = {
         "{}_heat.png": heat_map_of(model, mass, evidence),
         CONTEXT + "/{}_heat.png": display.heat_layer(evidence, preprocessing),
+        "{}_colour.png": colour_image(model, mass),
+        CONTEXT + "/{}_colour.png": colour_layer(model, mass, display),
     }
-    if (colours := matched_colours(model, mass)) is not None:
-        opaque = np.dstack([colours, np.ones(colours.shape[:2])])
-        pictures["{}_colour.png"] = png(colours)
-        pictures[CONTEXT + "/{}_colour.png"] = display.layer(opaque, preprocessing)
-    return pictures
+    return {name: content for name, content in pictures.items() if content}

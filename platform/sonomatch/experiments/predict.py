@@ -23,6 +23,7 @@ def predict(
     *,
     covariates: Mapping[str, float] | None = None,
     explain: bool = False,
+    overlay: bool = False,
 ) -> dict[str, Any]:
     """The same reply as the endpoint's, which docs/serve.md describes.
 
@@ -32,6 +33,7 @@ def predict(
             `ScanSource` can carry its outline, box or point.
         covariates: such as `{"age": 57}`, if the model takes them.
         explain: add the heat map and the 45–55 dB sweep.
+        overlay: add each mass's contours and heat map, to draw over the image.
 
     Example:
         >>> answer = predict("pretrained", "scan.dcm")
@@ -42,4 +44,5 @@ def predict(
     sources = [each if isinstance(each, ScanSource) else ScanSource(each) for each in images]
     sources = [replace(s, near_field_mm=model.near_field(s.near_field_mm)) for s in sources]
     with threadpool_limits(1):  # Idle BLAS threads spin, and take the cores from the network.
-        return reply(model, Mass(read_views(sources), covariates or {}), explain=explain)
+        mass = Mass(read_views(sources), covariates or {})
+        return reply(model, mass, explain=explain, overlay=overlay)

@@ -9,10 +9,17 @@ import numpy as np
 
 from sonomatch.findings.finding import Finding, findings_of
 from sonomatch.findings.wording import assumed_prevalence, call_of
+from sonomatch.imaging.display import Display, contours
 from sonomatch.imaging.scan import Scan
 from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.finder.finder import outline_source
-from sonomatch.models.saved.explain import colour_image, heat_map, threshold_sweep
+from sonomatch.models.saved.explain import (
+    colour_image,
+    colour_layer,
+    evidence_map,
+    heat_map,
+    threshold_sweep,
+)
 from sonomatch.models.saved.folder import model_digest
 from sonomatch.models.saved.model import Mass, Model
 
@@ -23,7 +30,12 @@ OTHER_MASSES = (
 
 
 def reply(
-    model: Model, mass: Mass, *, explain: bool = False, runtime: Runtime | None = None
+    model: Model,
+    mass: Mass,
+    *,
+    explain: bool = False,
+    overlay: bool = False,
+    runtime: Runtime | None = None,
 ) -> dict[str, Any]:
     """docs/serve.md lists the keys. Pictures are base64 PNGs, and a no-answer has none."""
     runtime = runtime or Runtime()
@@ -53,7 +65,22 @@ def reply(
         answer["heat_map"] = b64encode(heat_map(model, first.mass, runtime)).decode()
         answer["colour_image"] = colour and b64encode(colour).decode()
         answer["threshold_sweep"] = asdict(threshold_sweep(model, first.mass, runtime))
+    if overlay:
+        answer["overlays"] = [_overlay(model, each, runtime) for each in (first, *others)]
     return answer
+
+
+def _overlay(model: Model, finding: Finding, runtime: Runtime) -> dict[str, Any]:
+    """What to draw over the first view that the answer rests on."""
+    scan, layers = finding.mass.scans[0], dict.fromkeys(("heat_map", "colour_image"))
+    if finding.prediction.probability is not None:
+        display, evidence = Display(scan), evidence_map(model, finding.mass, runtime)
+        layers["heat_map"] = display.heat_layer(evidence, model.extractors[0].preprocessing)
+        layers["colour_image"] = colour_layer(model, finding.mass, display)
+    return {
+        "contours": contours(scan.outline) if any(finding.measurements.values()) else [],
+        **{name: png and b64encode(png).decode() for name, png in layers.items()},
+    }
 
 
 def _reading(finding: Finding) -> dict[str, Any]:

@@ -14,6 +14,10 @@ class Row(BaseModel):
         frames: how many the file holds.
         study: the Study Instance UID of a DICOM image.
         picture, heat_map: files relative to the results' folder, like `outline`.
+        heat_layer: likewise; the heat map alone, to lay over this image.
+        record: names this row among the folder's records, so that Review finds it.
+        digest: the SHA-256 of the image's file.
+        near_field_mm: what its RF was reconstructed with.
         mask: the PNG of `outline` in base64, as it was assessed, since the file may get corrected.
         manifest: the cells that a manifest needs to read this image again.
         cells: the other columns of the manifest that it came from.
@@ -49,6 +53,10 @@ class Row(BaseModel):
     study: str = ""
     picture: str = ""
     heat_map: str = ""
+    heat_layer: str = ""
+    record: str = ""
+    digest: str = ""
+    near_field_mm: float | None = None
     mask: str = ""
     manifest: dict[str, Any] = {}
     cells: dict[str, str] = {}

@@ -18,18 +18,18 @@ from sonomatch.stats.robustness import flipped
 LAYERS = {COLOURS: "colour", HEAT_MAP: "heat"}  # From the lowest up.
 
 
-def _open(file: Path, mode: str) -> Image.Image | None:
+def _read(file: Path) -> bytes | None:
+    """A PNG, unless it is missing or damaged."""
     try:
-        with Image.open(file, formats=["PNG"]) as picture:
-            return picture.convert(mode)
+        content = file.read_bytes()
+        _picture(content).load()
     except OSError:
         return None
+    return content
 
 
-def _png(picture: Image.Image) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "png", compress_level=1)
-    return file.getvalue()
+def _picture(content: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(content), formats=["PNG"])
 
 
 def mass_viewer(run: Run, crop: str, *, layers: bool) -> Viewer | None:
@@ -40,21 +40,21 @@ def mass_viewer(run: Run, crop: str, *, layers: bool) -> Viewer | None:
     folder, name = run.path / "crops", Path(crop).name
     stretched = not (folder / CONTEXT / f"{name}.png").is_file()
     stem = folder / name if stretched else folder / CONTEXT / name
-    if not (grey := _open(Path(f"{stem}.png"), "L")):
+    if not (content := _read(Path(f"{stem}.png"))):
         return None
-    outline = _open(Path(f"{stem}_outline.png"), "L")
-    outlines = [contours(np.asarray(outline) > 127)] if outline else []
+    grey, mask = _picture(content), _read(Path(f"{stem}_outline.png"))
+    outline = _picture(mask).convert("L") if mask else None
     dpi, _ = grey.info.get("dpi", (None, None))
     return Viewer(
-        _png(grey),
+        content,
         (outline or grey).size,
         aspect=None if stretched else grey.width / grey.height,
         width_mm=dpi and grey.width * MM_PER_INCH / dpi,
-        outlines=outlines,
+        outlines=[contours(np.asarray(outline) > 127)] if outline else [],
         layers={
-            label: [_png(layer)]
+            label: [layer]
             for label, kind in LAYERS.items()
-            if layers and (layer := _open(Path(f"{stem}_{kind}.png"), "RGBA"))
+            if layers and (layer := _read(Path(f"{stem}_{kind}.png")))
         },
     )
 
@@ -69,7 +69,7 @@ def pictured_flips(run: Run) -> list[Flip]:
     if sweep is None or cases is None or predictions is None:
         return []
     pictures = {
-        crop: {db: _png(picture) for db, file in found.items() if (picture := _open(file, "L"))}
+        crop: {db: content for db, file in found.items() if (content := _read(file))}
         for crop, found in files.items()
     }
     table: pd.DataFrame = sweep.merge(cases.loc[cases.crop.isin(files), [*KEY, "crop"]]).merge(

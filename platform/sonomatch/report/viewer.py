@@ -12,6 +12,8 @@ HEAT_MAP, COLOURS = "Heat map", "Matching layer"
 HEAT_MAP_KEY = "In a heat map, orange speaks for malignant and blue for benign."
 BARS_MM = (20, 10, 4, 2, 1)  # Each also halves and quarters into a plain number, for the zoom.
 
+type Layers = Mapping[str, Sequence[bytes]]
+
 
 @dataclass(frozen=True)
 class Viewer:
@@ -34,16 +36,17 @@ class Viewer:
     aspect: float | None
     width_mm: float | None = None
     outlines: Sequence[Sequence[Contour]] = ()
-    layers: Mapping[str, Sequence[bytes]] = field(default_factory=dict)
+    layers: Layers = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, scan: Scan, outlines: Sequence[Sequence[Contour]] = (), heat: Sequence[bytes] = ()
+        cls, scan: Scan, outlines: Sequence[Sequence[Contour]] = (), layers: Layers | None = None
     ) -> Self:
         """A whole frame, with outlines in the scan's own pixels."""
         display, (rows, columns) = Display(scan), scan.pixels.shape
         height, width = display.extent.tolist()
-        width_mm, layers = scan.spacing_mm and width, {HEAT_MAP: heat} if heat else {}
+        width_mm = scan.spacing_mm and width
+        layers = {name: pictures for name, pictures in (layers or {}).items() if pictures}
         return cls(
             png(display.greys()), (columns, rows), width / height, width_mm, outlines, layers
         )

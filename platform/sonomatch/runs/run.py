@@ -142,15 +142,18 @@ def _ends_a_line(file: Path) -> bool:
         return stream.read() in (b"\n", b"\r")
 
 
-def find_run_folders(folder: Path | str, *, depth: int = 3) -> list[Path]:
-    """The folders with a run.json at or up to `depth` levels below `folder`, by path."""
+def find_run_folders(
+    folder: Path | str, *, depth: int = 3, holding: str = "run.json"
+) -> list[Path]:
+    """The folders `holding` a file at or up to `depth` levels below `folder`, by path."""
     folder = Path(folder).absolute()
     with suppress(OSError):
-        if (folder / "run.json").exists():
+        if (folder / holding).exists():
             return [folder]
         if depth:
             names = sorted(e.name for e in os.scandir(folder) if e.is_dir() and e.name[0] != ".")
-            return [p for name in names for p in find_run_folders(folder / name, depth=depth - 1)]
+            below = (find_run_folders(folder / n, depth=depth - 1, holding=holding) for n in names)
+            return [path for found in below for path in found]
     return []
 
 

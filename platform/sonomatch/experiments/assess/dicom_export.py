@@ -10,11 +10,11 @@ from PIL import Image
 from pydicom import Dataset
 
 from sonomatch.errors import InputError
-from sonomatch.experiments.assess.results_folder import ResultsFolder
 from sonomatch.findings.dicom.secondary_capture import secondary_capture
 from sonomatch.findings.dicom.segmentation import segmentation
 from sonomatch.findings.dicom.structured_report import structured_report
 from sonomatch.findings.dicom.study import SourceImage, Study, read_source
+from sonomatch.findings.results_folder import ResultsFolder
 from sonomatch.findings.row import Row
 from sonomatch.models.saved.folder import model_digest
 from sonomatch.models.saved.model import Model

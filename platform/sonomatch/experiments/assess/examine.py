@@ -14,11 +14,12 @@ from sonomatch.data.source import ScanSource
 from sonomatch.errors import InputError
 from sonomatch.experiments.assess.case import Case, View
 from sonomatch.experiments.assess.header import read_header
-from sonomatch.experiments.assess.results_folder import ResultsFolder
 from sonomatch.findings.finding import Finding, findings_of
 from sonomatch.findings.pictures import Mark, encoded, heat_map_picture, scan_picture
+from sonomatch.findings.results_folder import ResultsFolder
 from sonomatch.findings.row import Row
 from sonomatch.findings.wording import assumed_prevalence, call_of
+from sonomatch.imaging.display import Display
 from sonomatch.imaging.field import Field
 from sonomatch.imaging.scan import DOPPLER_SHARE, Scan
 from sonomatch.models.features.feature_extractor import Runtime
@@ -108,6 +109,7 @@ class Examiner:
             scan = read_scan(source)
         except InputError as error:
             return row.model_copy(update={"notes": [str(error)]}), None
+        row.digest, row.near_field_mm = file_digest(Path(row.path)), source.near_field_mm
         row.frame = source.frame if row.frames > 1 else None
         row.notes += [COLOUR] * (scan.colour_share > DOPPLER_SHARE)
         cells = {name: value for name in REREAD if (value := getattr(source, name)) is not None}
@@ -137,10 +139,14 @@ class Examiner:
             "call": call_of(prediction),
             "threshold": prediction.threshold and round(prediction.threshold, DECIMALS),
         }
+        first, layer = finding.mass.scans[0], ""
         if prediction.probability is not None:
             evidence = evidence_map(model, finding.mass, self.runtime)
-            heat_map = heat_map_picture(
-                finding.mass.scans[0], evidence, model.extractors[0].preprocessing
+            preprocessing = model.extractors[0].preprocessing
+            heat_map = heat_map_picture(first, evidence, preprocessing)
+            layer = self.folder.write(
+                f"pictures/{key}-mass-{number}.png",
+                Display(first).heat_layer(evidence, preprocessing),
             )
             common |= {
                 "mass": number,
@@ -156,6 +162,7 @@ class Examiner:
             image, given = read[view]
             row = image.model_copy(update=common)
             row.notes = [*image.notes, *prediction.warnings]
+            row.heat_layer = layer if scan is first else ""
             if scan.outline_kind == "missed" and prediction.no_answer != NOT_FOUND:
                 row.notes += [MISSED_HERE] * (row.probability is not None)
             row.outline_source = "cropped" if scan.outline_kind == "none" else "none"

@@ -20,10 +20,10 @@ from sonomatch.experiments.assess import tables
 from sonomatch.experiments.assess.case import Case
 from sonomatch.experiments.assess.examine import Examiner
 from sonomatch.experiments.assess.inputs import read_inputs
-from sonomatch.experiments.assess.results_folder import ResultsFolder
 from sonomatch.experiments.assess.settings import AssessSettings
 from sonomatch.findings.case_sheets import case_sheets
 from sonomatch.findings.descriptors import PACKAGED_HEADS
+from sonomatch.findings.results_folder import ResultsFolder
 from sonomatch.findings.row import Row
 from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.saved.folder import PRETRAINED, load_model, model_digest
@@ -127,7 +127,7 @@ def assess(
 
             files = export_studies(folder, keys, model, skipped)
         reasons = ({"file": str(file), "reason": reason} for file, reason in skipped.items())
-        tables.write_csv(folder, "skipped.csv", ("file", "reason"), reasons)
+        folder.write_csv("skipped.csv", ("file", "reason"), reasons)
     return Assessment(folder.path, len(keys), sum(old for _, old in done), calls, skipped, files)
 
 
@@ -157,10 +157,10 @@ def _write_results(folder: ResultsFolder, keys: Sequence[str], model: Model) -> 
     for case in cases():
         calls.update({row.mass or -view: row.call for view, row in enumerate(case)}.values())
         columns |= dict.fromkeys(key for row in case for key in (*row.manifest, *row.cells))
-    tables.write_csv(folder, "results.csv", tables.result_columns(), map(tables.cells_of, rows()))
+    folder.write_csv("results.csv", tables.result_columns(), map(tables.cells_of, rows()))
     tables.write_workbook(folder, "results.xlsx", rows())
     readable = (tables.manifest_cells(row, folder.path) for row in rows() if row.picture)
-    tables.write_csv(folder, "manifest.csv", list(columns), readable)
+    folder.write_csv("manifest.csv", list(columns), readable)
     counted = dict(calls.most_common())
     with folder.writing("cases.html") as file:
         pieces = case_sheets(cases(), counted, model)

@@ -11,8 +11,8 @@ from sonomatch.data.source import ScanSource
 from sonomatch.errors import InputError
 from sonomatch.experiments.assess.case import Case, View
 from sonomatch.experiments.assess.header import Header, read_header
-from sonomatch.experiments.assess.results_folder import WORK
 from sonomatch.experiments.assess.settings import AssessSettings
+from sonomatch.findings.results_folder import WORK
 from sonomatch.findings.wording import MANUFACTURER
 from sonomatch.models.saved.model import Model
 from sonomatch.progress import say, track

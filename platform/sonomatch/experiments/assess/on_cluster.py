@@ -15,8 +15,8 @@ from sonomatch.cluster.trial import TrialContext
 from sonomatch.errors import InputError
 from sonomatch.experiments.assess.case import Case
 from sonomatch.experiments.assess.examine import Examiner
-from sonomatch.experiments.assess.results_folder import WORK, ResultsFolder
 from sonomatch.experiments.features import runtime_of
+from sonomatch.findings.results_folder import WORK, ResultsFolder
 from sonomatch.models.saved.folder import load_model, save_model
 
 CASES_PER_TRIAL = 16

@@ -1,23 +1,29 @@
 """results.csv, results.xlsx, skipped.csv and the manifest, each written a row at a time."""
 
-import csv
-import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import xlsxwriter
 
-from sonomatch.experiments.assess.results_folder import WORK, ResultsFolder
 from sonomatch.findings.descriptors import packaged_heads
+from sonomatch.findings.results_folder import WORK, ResultsFolder
 from sonomatch.findings.row import Row
 from sonomatch.findings.wording import RESEARCH_USE
-from sonomatch.runs.formulas import escape
 
 _FIELDS = list(Row.model_fields)
 COLUMNS = _FIELDS[: _FIELDS.index("path") + 1]
-MANIFEST = ("image", "mask", "label", "patient", "lesion", "mask_orientation", "outline_source")
+MANIFEST = (
+    "image",
+    "mask",
+    "label",
+    "patient",
+    "lesion",
+    "mask_orientation",
+    "outline_source",
+    "record",
+)
 WIDTHS = {"image": 36, "patient": 14, "accession": 14, "call": 26, "notes": 40, "path": 40}
 FORMATS = {"probability": "0.000", "threshold": "0.000", "prevalence": "0.00"}
 
@@ -30,20 +36,6 @@ def result_columns() -> list[str]:
 
 def cells_of(row: Row) -> dict[str, Any]:
     return {**dict(row), **row.descriptors, "notes": " ".join(dict.fromkeys(row.notes))}
-
-
-def write_csv(
-    folder: ResultsFolder, name: str, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]
-) -> None:
-    """With a byte-order mark, without which Excel misreads every accent."""
-    with folder.rewriting(name) as file:
-        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
-        writer = csv.writer(text)
-        writer.writerow(map(escape, columns))
-        for row in rows:
-            cells = map(row.get, columns)
-            writer.writerow(escape(cell) if isinstance(cell, str) else cell for cell in cells)
-        text.detach()
 
 
 def write_workbook(folder: ResultsFolder, name: str, rows: Iterable[Row]) -> None:
@@ -77,4 +69,5 @@ def manifest_cells(row: Row, folder: Path) -> dict[str, Any]:
         "mask": row.outline,
         "mask_orientation": row.outline and "shown",
         "outline_source": row.outline_source,
+        "record": row.record,
     }

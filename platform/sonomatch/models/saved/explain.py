@@ -6,6 +6,7 @@ import numpy as np
 
 from sonomatch.imaging.bmode import SWEEP_DB
 from sonomatch.imaging.crop import make_crops, resize
+from sonomatch.imaging.display import Display
 from sonomatch.imaging.perturb import Perturbation, perturb
 from sonomatch.imaging.pictures import PICTURE_PX, overlay, picture_crop, png
 from sonomatch.models.backbones import get_backbone
@@ -60,6 +61,14 @@ def colour_image(model: Model, mass: Mass) -> bytes | None:
     """`matched_colours` as a PNG."""
     colours = matched_colours(model, mass)
     return None if colours is None else png(colours)
+
+
+def colour_layer(model: Model, mass: Mass, display: Display) -> bytes | None:
+    """`matched_colours` as a PNG to lay over a display of the first scan."""
+    if (colours := matched_colours(model, mass)) is None:
+        return None
+    opaque = np.dstack([colours, np.ones(colours.shape[:2])])
+    return display.layer(opaque, model.extractors[0].preprocessing)
 
 
 def threshold_sweep(model: Model, mass: Mass, runtime: Runtime) -> ThresholdSweep:

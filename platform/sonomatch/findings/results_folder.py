@@ -1,18 +1,21 @@
 """The folder of results: private to its owner, resumable, and careful of what the user edited."""
 
+import csv
+import io
 import json
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from sonomatch.errors import InputError
 from sonomatch.findings.row import Row
 from sonomatch.progress import say
 from sonomatch.runs.atomic import replacing
+from sonomatch.runs.formulas import escape
 from sonomatch.runs.hashed import file_digest
 from sonomatch.runs.locks import try_lock
 
@@ -70,6 +73,19 @@ class ResultsFolder:
                 say(f"{path} had been edited, and is kept as {kept.name}.")
         self.write(seal, file_digest(path).encode())
 
+    def write_csv(
+        self, name: str, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]
+    ) -> None:
+        """With a byte-order mark, without which Excel misreads every accent."""
+        with self.rewriting(name) as file:
+            text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
+            writer = csv.writer(text)
+            writer.writerow(map(escape, columns))
+            for row in rows:
+                cells = map(row.get, columns)
+                writer.writerow(escape(cell) if isinstance(cell, str) else cell for cell in cells)
+            text.detach()
+
     def keep(self, key: str, rows: Sequence[Row]) -> None:
         record = [row.model_dump(exclude_defaults=True) for row in rows]
         self.write(f"{WORK}/{key}.json", json.dumps(record).encode())
@@ -77,7 +93,7 @@ class ResultsFolder:
     def rows(self, key: str, case: int = 0) -> list[Row]:
         """A case's number depends on what else is assessed, so its record has none."""
         record = json.loads((self.path / WORK / f"{key}.json").read_bytes())
-        return [Row(case=case, **row) for row in record]
+        return [Row(case=case, record=f"{key}-{n}", **row) for n, row in enumerate(record, 1)]
 
     def is_finished(self, key: str) -> bool:
         """Not if a file could not be read: the cause may have passed."""
@@ -85,7 +101,8 @@ class ResultsFolder:
             rows = self.rows(key)
         except FileNotFoundError, ValueError:
             return False
-        names = [name for row in rows for name in (row.picture, row.heat_map, row.outline) if name]
+        files = [(row.picture, row.heat_map, row.heat_layer, row.outline) for row in rows]
+        names = [name for own in files for name in own if name]
         return all(row.picture for row in rows) and all(map(self.has, names))
 
     def has(self, name: str) -> bool:

@@ -1,0 +1,1 @@
+"""A reader's pass through the results of `assess`. It loads no model."""

@@ -30,7 +30,7 @@ def measurement_facts(measured: Measurements | None) -> Facts:
         "Depth": measured.depth_mm,
     }
     known = [(name, f"{mm:.1f} mm") for name, mm in lengths.items() if mm is not None]
-    return [*(known or [("Size", "scale unknown")]), ("Orientation", measured.orientation)]
+    return [*(known or [("Size", "unknown")]), ("Orientation", measured.orientation)]
 
 
 def descriptor_facts(descriptors: Mapping[str, str]) -> Facts:

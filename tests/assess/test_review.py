@@ -55,6 +55,9 @@ def test_evaluate_and_compare_read_the_outlines_and_both_categories(folder):
     bo.decide(masses[3].views[0], "rejected")
     ann.decide(masses[4].views[1], "rejected")
 
+    assert ann.decisions().unfinished(ann.reader, masses) == [5]  # One view is undecided.
+    assert bo.decisions().unfinished(bo.reader, masses) == [1, 2, 3, 4, 5]
+
     cohort = api.load_cohort(folder / "reviewed.csv")
     table = cohort.masses
     assert list(table.patient) == ["007", "008", "009", "010", "011"]

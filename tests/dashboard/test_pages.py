@@ -229,11 +229,6 @@ def test_robustness(page, driving):
     expect(page.get_by_text("AUC against gamma")).to_be_visible()
 
 
-def test_try_opens_on_the_ready_made_model(page, driving):
-    driving.visit(page, "Try", "Drop a scan above")
-    expect(page.get_by_role("combobox", name="Model")).to_have_value("pretrained")
-
-
 def test_search(page, driving):
     driving.visit(page, "Search", "Provenance and versions")
     for run, text in ("finetune", "Learning curves"), ("svm", "C and γ"), ("busy", "not finished"):

@@ -1,8 +1,9 @@
-"""Cases, Try and Review in a real browser. They share one dashboard, and a server with a key."""
+"""Cases, Try and Review in a real browser. They share one dashboard."""
 
 import os
 import re
 import runpy
+import shutil
 import sys
 import tempfile
 from contextlib import closing
@@ -33,9 +34,7 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
-def server(driving):
-    if not driving.CHROMIUM:
-        pytest.skip("there is no chromium on the PATH")
+def server():
     kept = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
     path = os.pathsep.join([str(Path(sys.executable).parent), kept["PATH"]])
     start = runpy.run_path(str(TESTS / "serve/conftest.py"))["Server"]
@@ -43,13 +42,17 @@ def server(driving):
         tempfile.TemporaryDirectory() as short,  # The path of a Unix socket has a limit.
         closing(start([MODEL], kept | {"PATH": path, "SONOMATCH_API_KEY": KEY}, Path(short))) as s,
     ):
+        s.wait_until_ready()
         yield s
 
 
 @pytest.fixture(scope="module")
-def site(driving, synthetic, server, tmp_path_factory):
+def site(driving, synthetic, tmp_path_factory):
+    if not driving.CHROMIUM:
+        pytest.skip("there is no chromium on the PATH")
     root = tmp_path_factory.mktemp("reading")
     run = synthetic.make_run(root / "run", cases=synthetic.make_cases(20), models=["a", "b"])
+    shutil.copytree(MODEL, run / "model")
     save_crop(run / "crops", 1, RF, Preprocessing())
     (run / "crops/context/00001_heat.png").write_bytes(png(np.ones((4, 4, 4))))
     for name, gain in ("first", 1), ("second", 0.9):
@@ -58,16 +61,12 @@ def site(driving, synthetic, server, tmp_path_factory):
     rows = {"image": ["first.png", "second.png"], "patient": ["<b>7</b>", "8"], "mask": "mask.png"}
     pd.DataFrame(rows).assign(pixel_mm=0.18).to_csv(root / "scans.csv", index=False)
     api.assess(root / "scans.csv", root / "results", MODEL)
-    env, address = os.environ | {"SONOMATCH_API_KEY": KEY}, f"127.0.0.1:{server.port}"
-    with (
-        driving.dashboard(root, "--endpoint", address, env=env) as url,
-        driving.chromium() as browser,
-    ):
+    with driving.dashboard(root) as url, driving.chromium() as browser:
         page, requests = browser.new_page(viewport=driving.WINDOW), []
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: requests.append(request.url))
         page.goto(f"{url}/cases")
-        yield SimpleNamespace(root=root, url=url, page=page, requests=requests)
+        yield SimpleNamespace(root=root, url=url, page=page, requests=requests, browser=browser)
 
 
 @pytest.fixture
@@ -183,18 +182,7 @@ def test_a_review_hides_the_advice_at_first_and_outlives_a_reload(site, page, dr
     assert columns == [["accepted", "", ""], ["redrawn", "4a", "4c"]]
 
 
-def test_try_says_what_a_server_lacks_where_it_can_be_seen(page, driving, server):
-    server.wait_until_ready()
-    driving.visit(page, "Try", f"Ready: recommended at http://127.0.0.1:{server.port}")
-    enter(page, "Server", f"localhost:{server.port}")  # The environment's key is not for this name.
-    expect(page.get_by_text("needs its API key")).to_be_in_viewport()
-    enter(page, "API key", "wrong")
-    expect(page.get_by_text("did not accept that API key")).to_be_in_viewport()
-    enter(page, "API key", KEY)
-    expect(page.get_by_text("Ready: recommended")).to_be_visible()
-
-
-def test_nothing_carries_over_from_the_last_scan(site, page, server):
+def check_that_nothing_carries_over(site, page):
     def expect_answer(name, covariates, **outline):
         source = ScanSource(site.root / name, **outline)
         probability = api.predict(MODEL, source, covariates=covariates)["probability"]
@@ -208,7 +196,7 @@ def test_nothing_carries_over_from_the_last_scan(site, page, server):
     expect(fact(page, "Outline")).to_have_text("your mask")
     assert drawn_box(page) == pytest.approx(bounds(SCAN.outline), abs=1.5)
     enter(page, "age", "1960")
-    expect(page.get_by_text("refused: Expected")).to_be_in_viewport()
+    expect(page.locator(".warning", has_text="1960")).to_be_in_viewport()
     enter(page, "age", "80")
     enter(page, "Frame, from 0", "0")
     expect(
@@ -216,13 +204,7 @@ def test_nothing_carries_over_from_the_last_scan(site, page, server):
     ).to_be_visible()
     expect_answer("first.png", {"age": 80}, mask=site.root / "mask.png")
 
-    (replica,) = server.replicas()
-    replica.suspend()
-    try:  # However slow the server, the last patient is gone at once.
-        upload(page, 0, site.root / "second.png")
-        expect(page.locator(".card, .stage")).to_have_count(0, timeout=20_000)
-    finally:
-        replica.resume()
+    upload(page, 0, site.root / "second.png")
     expect(page.get_by_text("Covariates used: none")).to_be_visible()
     expect(fact(page, "Outline").first).not_to_have_text("your mask")
     expect(page.get_by_text("mask.png")).to_have_count(0)
@@ -240,20 +222,24 @@ def test_nothing_carries_over_from_the_last_scan(site, page, server):
     assert drawn_box(page) == pytest.approx(dragged, abs=2)
 
 
-def test_pretrained_is_the_first_model_loaded_and_a_click_corrects_one_mass(
-    site, page, driving, shared
-):
+def test_only_try_loads_a_model_and_nothing_carries_over(site, page, driving):
     def runs_networks():
         (process,) = [p for p in psutil.Process().children() if str(site.root) in p.cmdline()]
         return any("onnxruntime" in each.path for each in process.memory_maps())
 
+    driving.visit(page, "Try", "Drop a scan above")
+    expect(page.get_by_role("combobox", name="Model")).to_have_value("pretrained")
     assert not runs_networks()
-    upload(page, 0, shared / "data/breast/BrEaST-Lesions_USG-images_and_masks/case022.png")
-    expect(page.locator(".stage svg")).to_have_attribute("viewBox", re.compile("^0 0 8"))
+    driving.pick(page, "Model", "The run run")
+    check_that_nothing_carries_over(site, page)
+    assert runs_networks()
+
+
+def test_pretrained_finds_two_masses_and_a_click_corrects_one(page, driving, shared):
     driving.pick(page, "Model", "pretrained")
+    upload(page, 0, shared / "data/breast/BrEaST-Lesions_USG-images_and_masks/case022.png")
     expect(fact(page, "Outline")).to_have_text(["found by the model"] * 2)
     expect(fact(page, "Shape")).to_have_count(2)
-    assert runs_networks()
     page.get_by_role("checkbox", name="Heat map").check()
     draw(page, (0.7, 0.43))
     expect(fact(page, "Outline")).to_have_text(["found by the model", "from your click"])
@@ -263,3 +249,28 @@ def test_pretrained_is_the_first_model_loaded_and_a_click_corrects_one_mass(
     _, _, left, right = drawn_box(page)
     width = float(fact(page, "Width").first.inner_text().removesuffix(" mm"))
     assert width == pytest.approx(0.1 * (right - left), abs=0.3)
+
+
+@pytest.mark.slow
+def test_try_with_a_real_server_and_its_key(site, driving, server):
+    env, address = os.environ | {"SONOMATCH_API_KEY": KEY}, f"127.0.0.1:{server.port}"
+    with driving.dashboard(site.root / "run", "--endpoint", address, env=env) as url:
+        page = site.browser.new_page(viewport=driving.WINDOW)
+        page.set_default_timeout(PATIENCE_MS)
+        page.goto(f"{url}/try")
+        expect(page.get_by_text(f"Ready: recommended at http://{address}")).to_be_visible()
+        enter(page, "Server", f"localhost:{server.port}")  # The environment's key is not for this.
+        expect(page.get_by_text("needs its API key")).to_be_in_viewport()
+        enter(page, "API key", "wrong")
+        expect(page.get_by_text("did not accept that API key")).to_be_in_viewport()
+        enter(page, "API key", KEY)
+        expect(page.get_by_text("Ready: recommended")).to_be_visible()
+        check_that_nothing_carries_over(site, page)
+        (replica,) = server.replicas()
+        replica.suspend()
+        try:  # However slow the server, the last patient is gone at once.
+            upload(page, 0, site.root / "first.png")
+            expect(page.locator(".card, .stage")).to_have_count(0, timeout=20_000)
+        finally:
+            replica.resume()
+        expect(page.locator(".card").first).to_be_visible()

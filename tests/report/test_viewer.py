@@ -110,6 +110,26 @@ def test_a_stand_in_score_of_format_1_is_no_call(tmp_path):
     assert "Probability" not in dict(card.facts)
 
 
+def test_a_mass_with_no_answer_is_listed_where_decide_counts_it(synthetic, tmp_path):
+    run = synthetic.make_run(tmp_path / "run", cases=synthetic.make_cases(10))
+    table = pd.read_csv(run / "predictions.csv").assign(no_answer="")
+    table.loc[[0, 2], ["probability", "no_answer"]] = np.nan, "inverted"
+    table.to_csv(run / "predictions.csv", index=False)
+    selection = Selection(Library(stamps([run])), ["recommended"])
+    for moved in selection, selection.at(0.6):
+        cases, result = Cases(moved), moved.results["recommended"]
+        missed, alarms = cases.rows("Missed cancers"), cases.rows("False alarms")
+        assert (len(missed), len(alarms), missed[-1], alarms[-1]) == (
+            result["fn"],
+            result["fp"],
+            0,
+            2,
+        )
+        for card in cases.gallery("", [0, 2], ids=False).cards:
+            assert card.title.startswith("No answer") and not card.viewer.layers
+            assert dict(card.facts).keys().isdisjoint({"Probability", "Threshold"})
+
+
 def test_the_filters(run):
     table, ratings = (Run.open(run).table(name) for name in ("predictions", "cases"))
     table = table[table.model == "recommended"].reset_index()

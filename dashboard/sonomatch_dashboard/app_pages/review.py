@@ -89,7 +89,7 @@ def _choose_mass(review: Review, decisions: Decisions) -> ListedMass:
 
     label = f"Mass (of {len(masses):,})"
     number = st.number_input(label, 1, len(masses), key=key, on_change=go_to, width=140)
-    left = [n for n, mass in enumerate(masses, 1) if not decisions.is_finished(review.reader, mass)]
+    left = decisions.unfinished(review.reader, masses)
     following = next((n for n in (*(n for n in left if n > number), *left) if n != number), None)
     st.button("Next unfinished", on_click=go_to, args=[following], disabled=not following)
     st.caption(f"{len(masses) - len(left):,} of {len(masses):,} finished", width="content")

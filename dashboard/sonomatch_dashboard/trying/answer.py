@@ -86,6 +86,8 @@ class Answer:
         if reply.probability is not None:
             if reply.prevalence:
                 said.append(f"It assumes that {reply.prevalence:.0%} of masses are cancers.")
+            if reply.descriptors:
+                said.append("Descriptors are estimates, and do not affect the probability.")
             said.append(HEAT_MAP_KEY)
             if covariates:
                 said.append(f"The map omits {', '.join(covariates)}.")

@@ -1,12 +1,14 @@
 """What readers have decided so far, as review/decisions.json holds it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
 
 from sonomatch.data.tables.cells import column_key
 from sonomatch.errors import InputError
-from sonomatch.findings.review.worklist import ListedMass
+from sonomatch.findings.review.worklist import ListedMass, View
 from sonomatch.stats.reading import Reading
 
 CATEGORIES = ("1", "2", "3", "4a", "4b", "4c", "5")
@@ -54,11 +56,28 @@ class Decisions(BaseModel):
         """For each view; "" where there is none yet."""
         return [own.verdict if (own := self.outlines.get(v.key)) else "" for v in mass.views]
 
-    def is_finished(self, reader: str, mass: ListedMass) -> bool:
-        """A mass that was rejected in every view needs no category."""
-        verdicts = self.verdicts(mass)
-        rated = self.rating(reader, mass).aided.get(mass.advice)
-        return all(verdicts) and bool(rated or set(verdicts) == {"rejected"})
+    def left_out(self, masses: Sequence[ListedMass]) -> set[View]:
+        """The rejected views. A case with no other keeps its first mass, which may be a cancer."""
+        cases = defaultdict(list)
+        for mass in masses:
+            cases[mass.case].append(mass)
+        left_out = set()
+        for own in cases.values():
+            emptied = all(set(self.verdicts(mass)) == {"rejected"} for mass in own)
+            for mass in sorted(own, key=lambda mass: mass.number)[emptied:]:
+                views = zip(mass.views, self.verdicts(mass), strict=True)
+                left_out |= {view for view, verdict in views if verdict == "rejected"}
+        return left_out
+
+    def unfinished(self, reader: str, masses: Sequence[ListedMass]) -> list[int]:
+        """The numbers, from 1, of the masses that stay in the study and lack a decision."""
+        left_out = self.left_out(masses)
+        return [
+            number
+            for number, mass in enumerate(masses, 1)
+            if not left_out.issuperset(mass.views)
+            and not (all(self.verdicts(mass)) and self.rating(reader, mass).aided.get(mass.advice))
+        ]
 
 
 def reader_key(name: str) -> str:

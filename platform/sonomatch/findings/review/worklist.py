@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class View:
     cells: dict[str, str]
     row: Row
 
-    @property
+    @cached_property
     def key(self) -> str:
         """From its content, so that a decision outlives a move of the folder or a new `assess`."""
         return digest(self.row.digest, self.row.mask, self._reading("frame", "variable"))
@@ -65,7 +65,7 @@ class ListedMass:
     number: int
     views: list[View]
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest({view.key for view in self.views})
 

@@ -68,6 +68,7 @@ class Cases:
     def rows(self, kind: str, reader: str | None = None) -> np.ndarray:
         """The masses that one of `FILTERS` keeps. Confidence is the distance from the threshold.
 
+        Errors hold the masses with no answer that Decide counts among them, listed last.
         Disagreements are with `reader`, or else with any of `readers`.
         """
         labels, calls = self.panel.labels, self.calls
@@ -81,7 +82,7 @@ class Cases:
         kept = {
             "Errors": calls != labels,
             "Missed cancers": labels & ~calls,
-            "False alarms": ~labels & calls & self.answered,
+            "False alarms": ~labels & calls,
             "No answer": ~self.answered,
             DISAGREEMENTS: disputed & self.answered,
         }

@@ -97,6 +97,16 @@ def test_a_corrected_rating_is_no_second_reader(synthetic, make, tmp_path):
     assert "those of new" in metrics["notes"][0]
 
 
+def test_ratings_saved_a_second_time_replace_the_first(synthetic, make, tmp_path):
+    cases = synthetic.make_cases(30, readers=())
+    make("run", cases)
+    for name, rating in ("first", "3"), ("second", "5"):
+        ratings = cases[["patient", "lesion"]].assign(birads=[rating, *["2"] * 29])
+        compare(tmp_path / "run", StatsOptions(replicates=20), readers=ratings, out=tmp_path / name)
+    chosen = Selection(Library(stamps([tmp_path])), ["recommended"])
+    assert chosen.panel.ratings("Radiologist")[0] == "5"
+
+
 def test_a_larger_run_is_shown_under_its_own_ids_and_crops(synthetic, make):
     cases = synthetic.make_cases(60)
     make("large", cases.assign(patient="x" + cases.patient)[::-1], models=["large"])

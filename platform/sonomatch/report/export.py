@@ -190,9 +190,8 @@ def _chapters(library: Library, paper_style: bool) -> Iterator[Chapter]:
         own = (methods.methods, methods.data_check, methods.partitions, methods.missing_inputs)
         parts = [*(partial(part, entry.run) for part in own), curves]
         parts += [partial(part, library, name) for part in (_failures, search)]
-        yield _chapter(
-            f"Run: {name}", alone[name], [*parts, partial(methods.provenance, entry.run)]
-        )
+        parts.append(partial(methods.provenance, entry.run))
+        yield _chapter(f"Run: {name}", alone[name], parts)
 
 
 def _chapter(title: str, selection: Selection, parts: Sequence[Part]) -> Chapter:

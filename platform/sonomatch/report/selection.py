@@ -196,7 +196,8 @@ def _panel_of(library: Library, cohort: HeldOutCohort) -> tuple[Panel, list[RunE
     aligned = cohort.aligned
     shown = {aligned.names[library.models[n]]: n for n in library.models_of(cohort.entries)}
     saved = [entry for entry in library.saved if share_masses(aligned.cases, entry.cases)]
-    cases = reduce(with_ratings, (entry.cases for entry in saved), aligned.cases)
+    newest_first = (entry.cases for entry in reversed(saved))
+    cases = reduce(with_ratings, newest_first, aligned.cases)
     predictions = aligned.predictions.assign(model=aligned.predictions["model"].map(shown))
     return with_readers_named(Panel.from_tables(predictions, cases), library.names), saved
 

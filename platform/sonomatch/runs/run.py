@@ -122,8 +122,8 @@ class Run:
             )
         if not _ends_a_line(file) or (not written and self._lacks_scores(name, table)):
             raise InputError(
-                f"{file}: expected all that the run wrote, found it cut short. "
-                "Restore it from a copy."
+                f"{file}: expected all that the run wrote, found it cut short, with rows or its "
+                "last line break missing. Restore it from a copy."
             )
         return table
 

@@ -15,7 +15,7 @@ ON_LIGHT, ON_DARK = "#000001", "#fffffe"
 # How each kind of line in the learning curves looks, by its name in the legend.
 LINES: dict[str, dict[str, Any]] = {
     "Chosen trial": {"linewidth": 1.8, "alpha": 0.9},
-    "Other trials": {"linewidth": 0.8, "alpha": 0.4},
+    "Trial not chosen": {"linewidth": 0.8, "alpha": 0.4},
     "Matching layer alone": {"linewidth": 1.1, "alpha": 0.7, "linestyle": "--"},
     "Refit, without validation": {"linewidth": 1.4, "alpha": 0.8, "linestyle": ":"},
 }

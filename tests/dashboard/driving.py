@@ -68,6 +68,7 @@ def visit(page, title, text):
 
 def pick(page, label, option):
     entry = page.get_by_role("option", name=option, exact=True)
+    settle(page)  # While blocks arrive, the list moves under the pointer.
     for _ in range(10):  # The list closes if the page is still scrolling or being redrawn.
         with suppress(BrowserTimeout):
             page.get_by_role("combobox", name=label).click()

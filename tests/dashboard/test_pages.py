@@ -2,13 +2,11 @@
 
 import re
 import shutil
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pandas as pd
 import psutil
 import pytest
-from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 from sklearn.metrics import roc_auc_score
 
@@ -88,15 +86,6 @@ def page(site, driving):
     assert all(url.startswith((site.url, "data:", "blob:")) for url in site.requests)
 
 
-def pick(page, label, option):
-    entry = page.get_by_role("option", name=option, exact=True)
-    for _ in range(10):  # The list closes if the page is still scrolling or being redrawn.
-        with suppress(BrowserTimeout):
-            page.get_by_role("combobox", name=label).click()
-            return entry.click(timeout=3000)
-    pytest.fail(f"{label} never offered {option}")
-
-
 def test_with_no_runs_it_says_how_to_make_one(site):
     assert "no finished run" in site.empty and "sonomatch demo" in site.empty
 
@@ -156,10 +145,10 @@ def test_other_cohorts_are_named_and_can_be_chosen(site, page, driving):
     expect(every.locator("tr", has_text="small")).to_contain_text(auc_of(site, "split", "small"))
     expect(every.locator("tr", has_text="toy")).to_contain_text("simulated data")
 
-    pick(page, "Cohort", "North, test split: 20 masses of 18 patients")
+    driving.pick(page, "Cohort", "North, test split: 20 masses of 18 patients")
     expect(shown(page, "Models")).to_have_text("all 8")
     expect(page.get_by_text("Only these 20 masses are shown")).to_be_visible()
-    pick(page, "Cohort", "South: 30 masses of 27 patients")
+    driving.pick(page, "Cohort", "South: 30 masses of 27 patients")
     expect(shown(page, "Threshold")).to_have_text("0.300, locked in the saved model")
     page.get_by_text("Predictive values and the reader study").click()
     expect(page.get_by_text("Against the average reader", exact=True)).to_be_visible()
@@ -167,7 +156,7 @@ def test_other_cohorts_are_named_and_can_be_chosen(site, page, driving):
     expect(page.get_by_text("32 images listed")).to_be_visible()
     driving.visit(page, "Decide", "Biopsies avoided")
     expect(shown(page, "Model")).to_have_text("locked")
-    pick(page, "Cohort", NORTH)
+    driving.pick(page, "Cohort", NORTH)
     expect(shown(page, "Model")).to_have_text("recommended")
 
 
@@ -195,7 +184,7 @@ def expect_calls(site, page, driving, threshold=None):
 
 def test_one_threshold_holds_on_every_page_and_after_a_reload(site, page, driving):
     driving.visit(page, "Decide", "Biopsies avoided")
-    pick(page, "Subgroups by", "visits")
+    driving.pick(page, "Subgroups by", "visits")
     levels = table(page, "Subgroups by visits").locator("tbody th")
     expect(levels).to_have_text(["2", "7", "10", "p between levels"])
     expect(shown(page, "Threshold")).to_contain_text("0.100 to 0.350")
@@ -225,14 +214,14 @@ def test_robustness(page, driving):
         expect(page.locator(".card header")).to_contain_text(text)
     expect(shown(page, "Patients")).to_have_text(NORTH)
     expect(page.get_by_text("Defences compared")).to_be_visible()
-    pick(page, "Setting", "Gamma")
+    driving.pick(page, "Setting", "Gamma")
     expect(page.get_by_text("AUC against gamma")).to_be_visible()
 
 
 def test_search(page, driving):
     driving.visit(page, "Search", "Provenance and versions")
     for run, text in ("finetune", "Learning curves"), ("svm", "C and γ"), ("busy", "not finished"):
-        pick(page, "Run", run)
+        driving.pick(page, "Run", run)
         expect(page.get_by_text(text).first).to_be_visible()
         driving.settle(page)
 

@@ -157,7 +157,7 @@ class Selection:
     def _cohort_notes(self) -> list[str]:
         cohort, notes = self.cohort, []
         if larger := [run for run in self.entries if run not in cohort.own]:
-            sizes = ", ".join(f"{run} tested {len(self.entries[run].tested):,}" for run in larger)
+            sizes = ", ".join(f"the run {r} tested {len(self.entries[r].tested):,}" for r in larger)
             notes.append(
                 f"Only these {len(cohort.masses):,} masses are shown, though {sizes}. A run's full "
                 "result is under its own cohort."

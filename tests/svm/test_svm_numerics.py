@@ -68,7 +68,9 @@ def test_a_head_is_scikit_learns_decision_function(gamma, standardise):
     model = reference(views, C=5, **options).fit(rows, views.labels[owners])
     expected = model.decision_function(views.rows(test)[0]).reshape(-1, VIEWS).mean(axis=1)
     head = fit_head(views, train, Setting(5, gamma))
-    assert views.score(head, test) == pytest.approx(expected, abs=5e-3)
+    assert [own.mean() for own in views.crop_scores(head, test)] == pytest.approx(
+        expected, abs=5e-3
+    )
     assert search(views, [(train, test)], [5], [gamma]).scores[0] == pytest.approx(
         expected, abs=5e-3
     )

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy.special import expit
 
 from sonomatch.cli.main import sonomatch
 from sonomatch.data.load_cohort import load_cohort
@@ -17,6 +18,7 @@ from sonomatch.experiments.finetune.settings import FinetuneSettings
 from sonomatch.experiments.svm import experiment
 from sonomatch.experiments.svm.experiment import svm
 from sonomatch.experiments.svm.settings import SvmSettings
+from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.saved.folder import load_model
 from sonomatch.models.saved.model import Mass
 from sonomatch.models.weights import Weights
@@ -263,3 +265,22 @@ def test_other_weights_have_other_cache_keys(first, tmp_path):
     files = (frozen.weights.files[0].with_stem("0" * 64),)
     other = frozen.model_copy(update={"weights": Weights(files, pretrained=False)})
     assert Request(other).key(Cache(tmp_path)) != Request(frozen).key(Cache(tmp_path))
+
+
+def test_the_preset_averages_the_crops_probabilities(table, manifest, small, tmp_path):
+    data = manifest(table)
+    run = svm(data, tmp_path / "run", small(preset="paper", c=(10,), gamma=()))
+    assert_fold_models_reproduce(run, data)
+    assert "mean of its crops' probabilities" in " ".join(run.info["methods"])
+
+    model, cohort = load_model(run.path), load_cohort(data)
+    ((block, head),), (slope, intercept) = (
+        model.classifiers[0].heads.items(),
+        model.classifiers[0].crop_calibration,
+    )
+    scans = cohort.scans(cohort.masses.images.argmax())
+    odds = slope * np.hstack([head(model.features(s, Runtime())[block]) for s in scans]) + intercept
+    answer = model.predict(Mass(scans)).probability
+    assert len(odds) == 12
+    assert answer == pytest.approx(expit(odds).mean(), abs=1e-9)
+    assert answer != pytest.approx(expit(odds.mean()), abs=1e-6)

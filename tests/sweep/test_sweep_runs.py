@@ -24,6 +24,7 @@ from sonomatch.experiments.sweep.grid import Grid
 from sonomatch.experiments.sweep.settings import SweepSettings
 from sonomatch.experiments.sweep.trials import FoldsTrial, sweep_folds
 from sonomatch.imaging.perturb import Perturbation, perturb
+from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.saved.folder import load_model
 from sonomatch.models.saved.model import Mass
 from sonomatch.runs.cache import Cache
@@ -271,3 +272,30 @@ def test_rf_in_oasbuds_layout_from_the_command_line(tmp_path):
     real = run.table("sweep").query("model == 'tiny-fc'").pivot(index=KEY, columns="threshold_db")
     moved = (real.probability[45] - real.probability[50]).abs().mean()
     assert 0 < lower.mean_probability_difference < moved / 2
+
+
+def test_the_preset_picks_each_images_own_worst_threshold(run, table):
+    paper = run(table, preset="paper", folds=2, gamma=(), threshold_db=(30, 70))
+    cohort = load_cohort(paper.path.parent / "manifest.csv")
+    masses = cohort.masses[KEY].merge(paper.table("predictions"))
+    models = [load_model(paper.path / "folds" / f"tiny-fc-{fold}") for fold in range(2)]
+    ends, shared = [], []
+    for row, mass in masses.iterrows():
+        classifier = models[mass.fold].classifiers[0]
+        scores = [
+            [
+                classifier.score(models[mass.fold].features(changed, Runtime()))
+                for changed in (perturb(scan, Perturbation(value=db)) for db in (30, 50, 70))
+            ]
+            for scan in cohort.scans(row)
+        ]
+        ends.append(classifier.probability(np.sort(scores)[:, [0, -1]].mean(axis=0)))
+        shared.append(classifier.probability(np.sort(np.mean(scores, axis=0))[[0, -1]]))
+    ends = np.array(ends)
+    written = masses[KEY].merge(paper.table("sweep").query("threshold_db == 50"))
+    assert written[["lowest", "highest"]].to_numpy() == pytest.approx(ends, abs=1e-4)
+    assert np.abs(ends - shared).max() > 1e-3  # Some mass's images disagree on the worst one.
+    worst = auc(masses.label, np.where(masses.label, *ends.T))
+    summary = paper.json("robustness")["sweeps"]["threshold"]["models"]["tiny-fc"]
+    assert summary["worst_bound"]["auc"] == pytest.approx(worst)
+    assert paper.table("defences").worst_auc[0] == pytest.approx(worst)

@@ -191,6 +191,10 @@ class PaperSettings(WeightsSettings, frozen=True):
             merged["preprocessing"] = usual | preset.get("preprocessing", {}) | changes
         return merged
 
+    @property
+    def paper(self) -> bool:
+        return self.preset == "paper"
+
 
 class FrozenNetworkSettings(BackboneSettings, PaperSettings, frozen=True):
     """An experiment from one of the papers, on frozen networks."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit, logsumexp
 
 from sonomatch.stats.intervals import Z, estimate, proportion
 from sonomatch.stats.roc import has_both_classes
@@ -57,6 +57,12 @@ def fit_platt(scores: ArrayLike, labels: ArrayLike) -> tuple[float, float]:
     if slope < least:
         slope, intercept = least, logit(targets.mean()) - least * values.mean()
     return float(slope), float(intercept)
+
+
+def mean_probability_odds(scores: np.ndarray, slope: float, intercept: float) -> float:
+    """The log-odds of the mean of the calibrated `scores`' probabilities."""
+    odds = slope * scores + intercept
+    return float(logsumexp(log_expit(odds)) - logsumexp(log_expit(-odds)))
 
 
 def calibration(

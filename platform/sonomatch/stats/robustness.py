@@ -18,8 +18,9 @@ from sonomatch.stats.roc import auc, has_both_classes
 
 NEUTRAL = {"gain": 0.0, "gamma": 1.0, "jitter": 0.0}
 CASES = ("regular", "worst_bound", "best_bound")
+ENDS = ("lowest", "highest")  # A mass's probabilities when each image has a setting of its own.
 NOTE = (
-    "The worst and best cases pick each mass's setting by its true label. "
+    "The worst and best cases pick settings by each mass's true label. "
     "They are bounds, not a model's score."
 )
 
@@ -79,7 +80,9 @@ def _summarise(
         rows = rater.rated
         labels, groups = panel.labels[rows], panel.groups[rows]
         settings = np.c_[usual, grid][rows]
-        scores = dict(zip(CASES, (usual[rows], *bounds(labels, settings)), strict=True))
+        ends = [_grid(panel, name, part, values, end)[rows] for end in ENDS if end in part]
+        reach = np.hstack([settings, *ends])
+        scores = dict(zip(CASES, (usual[rows], *bounds(labels, reach)), strict=True))
         thresholds = None if rater.thresholds is None else rater.thresholds[rows]
         result = _model(labels, scores, settings, thresholds, groups)
         if has_both_classes(labels):
@@ -103,14 +106,14 @@ def _summarise(
     }
 
 
-def _grid(panel: Panel, name: str, part: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+def _grid(
+    panel: Panel, name: str, part: pd.DataFrame, values: np.ndarray, column: str = "probability"
+) -> np.ndarray:
     """One model's probabilities: [masses, values]."""
     grid = np.full((len(panel.labels), len(values)), np.nan)
     columns = np.searchsorted(values, part["value"].to_numpy(float))
     rows = rows_of(part, panel.cases)
-    grid[rows, columns] = np.where(
-        has_no_answer(part), worst(panel.labels[rows]), part["probability"]
-    )
+    grid[rows, columns] = np.where(has_no_answer(part), worst(panel.labels[rows]), part[column])
     expected = grid[panel.raters[name].rated]
     if np.isnan(expected).any() or len(part) != expected.size:
         raise InputError(

@@ -54,10 +54,6 @@ class FinetuneSettings(PaperSettings, frozen=True):
     def _each_once(cls, rates: tuple[float, ...]) -> tuple[float, ...]:
         return tuple(sorted(set(rates)))
 
-    @property
-    def paper(self) -> bool:
-        return self.preset == "paper"
-
     def rate_at(self, rate: float, epoch: int) -> float:
         """The rate in this epoch, counted from 1, of a trial that began at `rate`."""
         if not self.paper:

@@ -39,8 +39,11 @@ def describe(
         f"The grid held C in {_listed(settings.c)}, for the linear kernel{kernels}. The setting "
         f"with the highest {chosen} was refitted on all patients outside the test set; settings "
         "with almost constant scores were passed over.",
-        f"A mass's mean score was calibrated by Platt's method on out-of-fold scores from {inner}, "
-        f"which also fixed the threshold for a sensitivity of {settings.target_sensitivity:g}.",
+        ("Each crop's score" if settings.paper else "A mass's mean score")
+        + f" was calibrated by Platt's method on out-of-fold scores from {inner}, "
+        f"which also fixed the threshold for a sensitivity of {settings.target_sensitivity:g}."
+        + " A mass's probability was the mean of its crops' probabilities."
+        * settings.paper,
         f"The saved model is {best}, which had the highest validation AUC.",
     ]
 

@@ -11,10 +11,11 @@ from sonomatch.cluster.trial import TrialContext
 from sonomatch.experiments.features import Features
 from sonomatch.experiments.svm.settings import SvmSettings
 from sonomatch.models.features.feature_extractor import FeatureExtractor
-from sonomatch.models.fitting.svm import Split, Views, fit_head, search
+from sonomatch.models.fitting.svm import Setting, Split, Views, fit_head, search
 from sonomatch.models.saved.calibrated_classifier import CalibratedClassifier
 from sonomatch.models.saved.folder import save_model
 from sonomatch.models.saved.model import Model
+from sonomatch.stats.calibration import fit_platt, mean_probability_odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +59,20 @@ def run_grid(trial: GridTrial, context: TrialContext) -> dict[str, Any]:
     splits = [rows.given] if rows.given else rows.inner
     found = search(crops, splits, settings.c, [None, *settings.gamma])
     best = found.settings[found.best]
-    crossed = search(crops, rows.inner, [best.c], [best.gamma]) if rows.given else found
-    head = fit_head(crops, rows.development, best)
+    validated = np.hstack([validation for _, validation in rows.inner])
+    calibration = None
+    if settings.paper:
+        scores, calibration = _mean_probabilities(crops, rows.inner, best)
+    else:
+        crossed = search(crops, rows.inner, [best.c], [best.gamma]) if rows.given else found
+        scores = crossed.scores[crossed.best]
     classifier = CalibratedClassifier.calibrated(
-        {trial.block: head},
-        crossed.scores[crossed.best],
-        crossed.labels,
+        {trial.block: fit_head(crops, rows.development, best)},
+        scores,
+        trial.labels[validated],
         target_sensitivity=settings.target_sensitivity,
-        groups=trial.groups[np.hstack([validation for _, validation in rows.inner])],
+        groups=trial.groups[validated],
+        crop_calibration=calibration,
     )
     model = Model(
         name=trial.name,
@@ -77,7 +84,8 @@ def run_grid(trial: GridTrial, context: TrialContext) -> dict[str, Any]:
     context.report(
         validation_auc=found.aucs[found.best], kernel=best.kernel, C=best.c, gamma=best.gamma or 0
     )
-    scores = crops.score(head, rows.test) if len(rows.test) else np.empty(0)
+    tested = [crops.features[crops.masses == row] for row in rows.test]
+    scores = np.array([classifier.mass_score([{trial.block: own}]) for own in tested])
     return {
         "probabilities": classifier.probability(scores),
         "threshold": classifier.threshold,
@@ -91,6 +99,20 @@ def run_grid(trial: GridTrial, context: TrialContext) -> dict[str, Any]:
             "gamma": np.array([setting.gamma for setting in found.settings], float),
         },
     }
+
+
+def _mean_probabilities(
+    crops: Views, inner: list[Split], setting: Setting
+) -> tuple[np.ndarray, tuple[float, float]]:
+    """The validation masses' scores, and Platt's calibration of their single crops."""
+    scores = [
+        own
+        for train, validation in inner
+        for own in crops.crop_scores(fit_head(crops, train, setting), validation)
+    ]
+    labels = crops.labels[np.hstack([validation for _, validation in inner])]
+    calibration = fit_platt(np.hstack(scores), labels.repeat([len(own) for own in scores]))
+    return np.array([mean_probability_odds(own, *calibration) for own in scores]), calibration
 
 
 def trials_table(name: str, fold: int | str, result: dict[str, Any]) -> pd.DataFrame:

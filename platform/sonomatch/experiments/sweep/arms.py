@@ -27,6 +27,7 @@ class SweepArm:
     """
 
     defence: str
+    grid: Grid
     extractor: FeatureExtractor
     features: tuple[Features, ...]
     trained: tuple[int, ...]
@@ -68,6 +69,7 @@ def make_arms(study: Study, settings: SweepSettings, grid: Grid) -> list[SweepAr
     return [
         SweepArm(
             defence,
+            grid,
             extractor,
             tuple(next(features) for _ in grid.perturbations),
             trained_columns(defence, grid),

@@ -55,7 +55,7 @@ def emulation_table(
             "largest_grey_difference": np.max(largest, axis=0),
         }
     )
-    emulations = swept.ranked[:, len(grid.perturbations) :].T
+    emulations = swept.ranked[:, grid.width :].T
     if not len(emulations):
         return table
     truths, labels = swept.ranked[:, list(grid.extremes.values())].T, swept.predictions.label

@@ -46,7 +46,7 @@ def sweep(
         >>> run.table("defences")
     """
     settings = settings or SweepSettings()
-    grid = Grid.of(settings.sweeps)
+    grid = Grid.of(settings.sweeps, per_image=settings.paper)
     locked = LockedModel.open(settings.model) if settings.model else None
     settings = locked.adapt(settings) if locked else settings
     preprocessing = locked.model.extractors[0].preprocessing if locked else settings.preprocessing

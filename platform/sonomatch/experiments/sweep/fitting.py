@@ -139,7 +139,7 @@ def compare_defences(
 
 def _aucs(grid: Grid, labels: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     worst = {
-        sweep: auc(labels, bounds(labels, grid.over(sweep, scores))[0]) for sweep in grid.sweeps
+        sweep: auc(labels, bounds(labels, grid.reach(sweep, scores))[0]) for sweep in grid.sweeps
     }
     return {
         "regular_auc": auc(labels, scores[:, 0]),

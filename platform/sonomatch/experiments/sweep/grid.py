@@ -8,22 +8,28 @@ import pandas as pd
 
 from sonomatch.imaging.perturb import NEUTRAL, Perturbation, Sweep
 from sonomatch.stats.panel import worst
+from sonomatch.stats.robustness import ENDS
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The first perturbation is the regular image, which every sweep shares."""
+    """The first perturbation is the regular image, which every sweep shares.
+
+    With `per_image`, two more columns follow for each sweep: a mass's lowest and highest value when
+    each of its images has a setting of its own.
+    """
 
     perturbations: tuple[Perturbation, ...]
+    per_image: bool = False
 
     @classmethod
-    def of(cls, sweeps: Mapping[str, Iterable[float]]) -> Grid:
+    def of(cls, sweeps: Mapping[str, Iterable[float]], *, per_image: bool = False) -> Grid:
         changes = [
             Perturbation(sweep, float(value))
             for sweep, neutral in NEUTRAL.items()
             for value in sorted(set(sweeps[sweep]) - {neutral})
         ]
-        return cls((Perturbation(), *changes))
+        return cls((Perturbation(), *changes), per_image)
 
     @property
     def sweeps(self) -> list[Sweep]:
@@ -39,6 +45,24 @@ class Grid:
         return values[:, list(self.columns(sweep).values())]
 
     @property
+    def width(self) -> int:
+        return len(self.perturbations) + 2 * len(self.sweeps) * self.per_image
+
+    def with_ends(self, scores: np.ndarray) -> np.ndarray:
+        """Images' scores [images, perturbations and any others], with the `per_image` columns."""
+        sweeps = [self.over(sweep, scores) for sweep in self.sweeps if self.per_image]
+        ends = [end(own, axis=1) for own in sweeps for end in (np.min, np.max)]
+        own, others = np.hsplit(scores, [len(self.perturbations)])
+        return np.column_stack([own, *ends, others])
+
+    def reach(self, sweep: Sweep, values: np.ndarray) -> np.ndarray:
+        """[masses, columns] -> [masses, those among which the sweep's bounds are picked]."""
+        if not self.per_image:
+            return self.over(sweep, values)
+        start = len(self.perturbations) + 2 * self.sweeps.index(sweep)
+        return values[:, start : start + 2]
+
+    @property
     def extremes(self) -> dict[float, int]:
         """The columns of the lowest and highest threshold, unless that is the regular one."""
         lowest, *_, highest = self.columns("threshold").items()
@@ -51,7 +75,7 @@ class Swept:
 
     Attributes:
         predictions: its rows of predictions.csv, indexed by the mass's row in the cohort.
-        probabilities: [those rows, the grid's perturbations]; NaN for no answer.
+        probabilities: [those rows, the grid's columns]; NaN for no answer.
     """
 
     predictions: pd.DataFrame
@@ -73,8 +97,11 @@ class Swept:
         table = masses.loc[
             masses.index.repeat(len(values)), ["model", "lesion", "patient", "label"]
         ]
-        return table.reset_index(drop=True).assign(
+        table = table.reset_index(drop=True).assign(
             sweep=sweep,
             value=np.tile(values, len(masses)),
             probability=grid.over(sweep, self.probabilities).ravel(),
         )
+        if grid.per_image:
+            table[list(ENDS)] = grid.reach(sweep, self.probabilities).repeat(len(values), axis=0)
+        return table

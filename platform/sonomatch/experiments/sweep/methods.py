@@ -72,7 +72,8 @@ def describe_sweeps(study: Study, settings: SweepSettings, grid: Grid) -> list[s
         *methods,
         f"Test masses were scored with {'; '.join(parts[sweep] for sweep in grid.sweeps)}. One "
         "setting changed at a time, alike for all of a mass's images.",
-        "The worst and best cases pick each mass's setting by its true label, and so are bounds.",
+        f"The worst and best cases pick each {'image' if grid.per_image else 'mass'}'s own setting "
+        "by its true label, and so are bounds.",
     ]
 
 

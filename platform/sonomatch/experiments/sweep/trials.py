@@ -54,7 +54,7 @@ class Problem:
         )
 
     def score(self, fits: FoldFits, tests: Sequence[np.ndarray]) -> np.ndarray:
-        """[masses of `tests` in their order, the arm's features], each from its own fold's fit."""
+        """[masses of `tests` in their order, the grid's columns], each from its own fold's fit."""
         rows, first = np.concatenate(tests), self.arm.features[0]
         fold_of = np.zeros(len(self.labels), int)
         fold_of[rows] = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
@@ -65,7 +65,7 @@ class Problem:
         for column, each in enumerate(self.arm.features):
             crops = np.vecdot(each.block(self.arm.block)[scans], coefficients)
             scores[scans, column] = crops.mean(axis=1) + fits.intercepts[folds]
-        return first.by_mass(scores)[rows]
+        return first.by_mass(self.arm.grid.with_ends(scores))[rows]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class FoldsTrial:
 
 
 def sweep_folds(trial: FoldsTrial, context: TrialContext) -> dict[str, np.ndarray]:
-    """For the test masses in order: `probabilities` [masses, the arm's features], `thresholds`."""
+    """For the test masses in order: `probabilities` [masses, the grid's columns], `thresholds`."""
     problem, arm = trial.problem, trial.problem.arm
     design, labels = problem.design(), problem.labels[problem.rows]
     fits = problem.fit(design, trial.tests)

@@ -63,10 +63,10 @@ class Views:
             scaler = Scaler(centre=scaler.centre, gain=np.sign(scaler.gain))
         return scaler, scaler(rows), self.labels[owners]
 
-    def score(self, head: Head, masses: np.ndarray) -> np.ndarray:
-        """Each mass's mean over its views; `masses` rise."""
+    def crop_scores(self, head: Head, masses: np.ndarray) -> list[np.ndarray]:
+        """Each mass's scores of its views; `masses` rise."""
         rows, owners = self.rows(masses)
-        return _by_mass(head(rows), owners)
+        return _runs(head(rows), owners)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,5 +193,8 @@ def _rbf(squares: np.ndarray, gamma: float, *, out: np.ndarray | None = None) ->
 
 def _by_mass(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """[n, ...] -> [masses, ...], the mean over each run of equal `owners`."""
-    runs = np.split(values, np.flatnonzero(np.diff(owners)) + 1)
-    return np.array([run.mean(axis=0) for run in runs])
+    return np.array([run.mean(axis=0) for run in _runs(values, owners)])
+
+
+def _runs(values: np.ndarray, owners: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, np.flatnonzero(np.diff(owners)) + 1)

@@ -1,13 +1,13 @@
 """A classifier with its calibration and threshold, for one set of inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from scipy.special import expit
 
 from sonomatch.models.fitting.heads import Head
-from sonomatch.stats.calibration import fit_platt
+from sonomatch.stats.calibration import fit_platt, mean_probability_odds
 from sonomatch.stats.delong import auc_interval
 from sonomatch.stats.operating import threshold_for_sensitivity
 
@@ -23,6 +23,8 @@ class CalibratedClassifier(BaseModel, frozen=True):
         needs: the optional inputs that it relies on: "outline" (drawn, not a box) and
             "covariates" (at least one of the model's).
         doubt: why its threshold can't be trusted, if so. It then makes no calls.
+        crop_calibration: a slope and an intercept that give each crop a probability. With them,
+            a mass's score is the log-odds of its crops' mean probability.
     """
 
     heads: dict[str, Head]
@@ -31,6 +33,8 @@ class CalibratedClassifier(BaseModel, frozen=True):
     threshold: float
     needs: tuple[str, ...] = ()
     doubt: str | None = None
+    # Left out when absent, so that other models keep their fingerprints.
+    crop_calibration: tuple[float, float] | None = Field(None, exclude_if=lambda own: not own)
 
     @classmethod
     def calibrated(
@@ -43,13 +47,14 @@ class CalibratedClassifier(BaseModel, frozen=True):
         needs: tuple[str, ...] = (),
         groups: np.ndarray | None = None,
         sites: np.ndarray | None = None,
+        crop_calibration: tuple[float, float] | None = None,
     ) -> CalibratedClassifier:
         """Fix calibration and threshold on validation `scores`, one a mass.
 
         The threshold reaches its target over all masses, and at each of `sites` that is large
         enough to tell, since a new hospital may be like the least favourable of them.
         """
-        slope, intercept = fit_platt(scores, labels)
+        slope, intercept = (1.0, 0.0) if crop_calibration else fit_platt(scores, labels)
         probabilities = expit(slope * scores + intercept)
         cancers = probabilities[labels == 1]
         parts = (
@@ -66,14 +71,22 @@ class CalibratedClassifier(BaseModel, frozen=True):
             threshold=threshold,
             needs=needs,
             doubt=doubt_about(scores, labels, groups),
+            crop_calibration=crop_calibration,
         )
 
     def score(self, blocks: Mapping[str, np.ndarray]) -> np.ndarray:
         """Blocks [..., rows, d] -> each scan's score [...], the mean over augmentations."""
         return np.sum([head(blocks[name]).mean(axis=-1) for name, head in self.heads.items()], 0)
 
+    def mass_score(self, scans: Sequence[Mapping[str, np.ndarray]]) -> float:
+        """From the blocks of each of one mass's scans."""
+        if not self.crop_calibration:
+            return float(np.mean([self.score(blocks) for blocks in scans]))
+        crops = [sum(head(blocks[name]) for name, head in self.heads.items()) for blocks in scans]
+        return mean_probability_odds(np.ravel(crops), *self.crop_calibration)
+
     def probability(self, scores: np.ndarray) -> np.ndarray:
-        """From masses' scores, each the mean over its scans."""
+        """From masses' scores."""
         return expit(self.slope * scores + self.intercept)
 
 

@@ -225,7 +225,7 @@ class Model(BaseModel, frozen=True):
         values = np.array([[covariates.get(name, math.nan) for name in self.covariates]])
         if "covariates" in classifier.needs and np.isnan(values).any():
             warnings.append("A covariate is missing; its training mean stood in for it.")
-        score = np.mean([classifier.score({**blocks, "covariates": values}) for blocks in features])
+        score = classifier.mass_score([{**blocks, "covariates": values} for blocks in features])
         probability = float(classifier.probability(np.asarray(score)))
         label: Any = "malignant" if probability >= classifier.threshold else "benign"
         if classifier.doubt:

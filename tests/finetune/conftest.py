@@ -17,7 +17,8 @@ def tune(tmp_path_factory):
         folder = tmp_path_factory.mktemp("study")
         table.to_csv(folder / "manifest.csv", index=False)
         small = {"backbone": "tiny", "folds": 2, "replicates": 200, "epochs": 2, "batch_size": 8}
-        settings = FinetuneSettings(**small | {"learning_rates": (1e-3, 1e-2)} | changes)
+        small |= {"learning_rates": (1e-3, 1e-2), "matching_epochs": 5, "patience": 2}
+        settings = FinetuneSettings(**small | changes)
         return finetune(folder / "manifest.csv", folder / "run", settings)
 
     with pytest.MonkeyPatch.context() as patch, keep_workers():

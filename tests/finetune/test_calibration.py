@@ -42,7 +42,7 @@ def test_the_tuned_model_reaches_its_target_sensitivity(tmp_path, monkeypatch):
         preprocessing=Preprocessing(shifts_px=(0,), flip=False),
     )
     blocks = Activations(**dict(extractor)).features_of(scans[:SEEN], runtime_of(context))
-    for name in ("cut", "mp"):
+    for name in ("cut", "pooled", "stage3"):
         np.save(tmp_path / name, [each[name] for each in blocks])
     settings, seen = FinetuneSettings(backbone="tiny", target_sensitivity=TARGET), rows[:SEEN]
     fold, features = Fold(0, seen, rows[:0], rows[:0]), Features(tmp_path, seen)

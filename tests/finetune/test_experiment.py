@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from safetensors.numpy import save_file
 
 from sonomatch.cli.main import sonomatch
 from sonomatch.cluster.session import Session
@@ -14,6 +15,7 @@ from sonomatch.errors import InputError
 from sonomatch.experiments.finetune.experiment import finetune
 from sonomatch.experiments.finetune.search import RateSearch
 from sonomatch.experiments.finetune.settings import FinetuneSettings
+from sonomatch.models.backbones.tiny import TINY
 from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.saved.folder import load_model, model_digest
 from sonomatch.models.saved.model import Mass
@@ -21,6 +23,7 @@ from sonomatch.runs.run import Run
 
 ARMS = ("tiny-finetune", "tiny-finetune-ml")
 PAPER = {"preset": "paper", "learning_rates": (1e-3,), "epochs": 3, "batch_size": 40}
+PAPER |= {"patience": 100}
 
 
 def with_split(table):
@@ -155,6 +158,30 @@ def test_test_patients_change_nothing_that_is_learned(
     assert not np.allclose(*(run.table("predictions").probability for run in (before, after)))
 
 
+def test_the_layer_finds_a_planted_gain_from_colouring(tune, patients, tmp_path):
+    # This network takes red less blue, so a grey image is blank to it until it is coloured.
+    tensors = TINY.checkpoint.obtain()
+    red_less_blue = np.array([TINY.scale[2], 0, -TINY.scale[0]])[:, None]
+    tensors["stage1.kernel"] = tensors["stage1.kernel"][:, :, :1] * red_less_blue
+    save_file({k: x.astype("f", order="C") for k, x in tensors.items()}, tmp_path / "w.safetensors")
+    changes = {"weights": tmp_path / "w.safetensors", "epochs": 1, "learning_rates": (1e-3,)}
+    table = with_split(patients(80))
+    run = tune(table, matching_epochs=8, preprocessing={"shifts_px": (0,)}, **changes)
+    (pair,) = run.json("metrics")["pairs"]
+    assert pair["auc_b"] > 0.9
+    assert pair["difference_high"] < 0
+    slopes = run.table("matching_layer").set_index("channel").a
+    assert abs(slopes.red - slopes.blue) > 0.5
+
+
+def test_the_layer_trains_until_validation_stops_improving(run):
+    history = run.table("history").query("phase == 'matching'")
+    assert set(history.fold.astype(str)) == {"0", "1", "final"}
+    for _, rows in history.groupby("fold"):
+        best = rows.sort_values(["validation_auc", "validation_loss"], ascending=[False, True])
+        assert rows.epoch.max() == min(best.epoch.iloc[0] + 2, 5)
+
+
 def test_labels_that_only_patients_carry_give_chance(tuned, patients):
     # A patient's masses look alike, so a patient on both sides of a split would be recognised.
     run = tuned(patients(40, seed=2, effect=0, masses=3), learning_rates=(1e-2,), epochs=3)
@@ -234,23 +261,20 @@ def test_the_paper_preset_follows_its_schedule_and_keeps_the_best_epoch(paper_ru
         assert shapes == [(8 * 8 * 48, 4096), (4096, 256), (256, 1)]
 
 
-def test_the_command_prints_both_arms(tune, table, tmp_path):
-    table.to_csv(tmp_path / "manifest.csv", index=False)
-    flags = [
-        "--backbone",
-        "tiny",
-        "--folds",
-        "2",
-        "--epochs",
-        "1",
-        "--learning-rates",
-        "1e-3",
-        "--replicates",
-        "200",
-    ]
-    paths = ["--data", str(tmp_path / "manifest.csv"), "--out", str(tmp_path / "run")]
-    result = CliRunner().invoke(sonomatch, ["finetune", *paths, *flags], catch_exceptions=False)
+def test_the_command_joins_sets_and_gives_each_its_own_result(tune, patients, tmp_path):
+    flags = ["--backbone", "tiny", "--folds", "2", "--epochs", "1", "--matching-epochs", "1"]
+    flags += ["--learning-rates", "1e-3", "--replicates", "200", "--out", str(tmp_path / "run")]
+    for seed, name in enumerate(("north", "south")):
+        (tmp_path / name).mkdir()
+        patients(20, seed=seed).to_csv(tmp_path / name / "manifest.csv", index=False)
+        flags += ["--data", str(tmp_path / name / "manifest.csv")]
+    result = CliRunner().invoke(sonomatch, ["finetune", *flags], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert ARMS[1] in result.stdout
-    assert Run.open(tmp_path / "run").info["settings"]["learning_rates"] == [1e-3]
-    assert load_model(tmp_path / "run").name == ARMS[1]
+    run = Run.open(tmp_path / "run")
+    assert run.info["settings"]["learning_rates"] == [1e-3]
+    assert load_model(run.path).name == ARMS[1]
+    levels = pd.DataFrame(run.json("metrics")["subgroups"]["dataset"])
+    assert levels.set_index(["level", "name"]).n.to_dict() == {
+        (level, arm): 20 for level in ("north", "south") for arm in ARMS
+    }

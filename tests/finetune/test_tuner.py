@@ -5,19 +5,21 @@ import pytest
 
 from sonomatch.models.backbones import get_backbone, vgg19
 from sonomatch.models.features.matching import MatchingLayer
-from sonomatch.models.features.pooling import pool
+from sonomatch.models.features.pooling import pool, pooling_weights
 from sonomatch.models.fitting.heads import DenseHead, Scaler
-from sonomatch.models.runner.network import configure, named_variables, tf
+from sonomatch.models.runner.network import configure, keras, named_variables, tf
 from sonomatch.models.training.fine_tuner import FineTuner
 from sonomatch.models.training.gradients import value_and_gradients
+from sonomatch.models.training.trainable_layers import Matching
 from sonomatch.models.weights import Weights, fetch_weights
 
 TINY = get_backbone("tiny")
 RANDOM = np.random.default_rng
 GREY = RANDOM(0).random((6, 64, 64), np.float32)
+OUTLINE = np.pad(np.ones((20, 40), bool), ((10, 34), (12, 12)))
 LABELS, EVEN = np.arange(6) % 2, np.ones(6)
 HEAD = DenseHead.linear(
-    Scaler(centre=np.full(96, 0.1), gain=np.full(96, 3.0)), RANDOM(1).normal(size=96)
+    Scaler(centre=np.full(384, 0.1), gain=np.full(384, 1.5)), RANDOM(1).normal(size=384)
 )
 
 
@@ -33,15 +35,15 @@ def started(weights, *parts, paper=False):
     return tuner
 
 
-def activations(tuner, grey=GREY):
-    """What the trunk's cache would hold."""
-    maps = tuner.trunk(MatchingLayer.usual(tuner.backbone)(grey))
+def activations(tuner):
+    """The inputs that the cache would hold for this tuner."""
+    maps = tuner.trunk(MatchingLayer.usual(tuner.backbone)(GREY))
     maps |= tuner.tail(maps[tuner.backbone.cut])
-    means = [
-        {f"{s}_mean": np.mean(x[i], (0, 1)) for s, x in maps.items()} for i in range(len(grey))
-    ]
-    pooled = np.array([pool("mp", tuner.backbone, each, None) for each in means])
-    return {"cut": maps[tuner.backbone.cut].numpy(), "mp": pooled}
+    crops = [{stage: x[index].numpy() for stage, x in maps.items()} for index in range(len(GREY))]
+    given = [("box_regions", TINY, each, OUTLINE) for each in crops]
+    blocks = {"grey": GREY, "cut": maps[TINY.cut], "pooled": [pool(*each) for each in given]}
+    blocks |= {s: [pooling_weights(*each)[s] for each in given] for s in TINY.stages}
+    return {name: np.array(blocks[name], np.float32) for name in tuner.inputs}
 
 
 def values(tuner):
@@ -62,9 +64,9 @@ def test_the_arms_are_one_network_at_step_zero(weights, paper):
     scores = plain.scores([cached])
     assert matched.matching.export() == MatchingLayer.usual(TINY)
     assert np.ptp(scores) > 1e-3
-    assert matched.scores([{"grey": GREY}]) == pytest.approx(scores, abs=2e-5)
+    assert matched.scores([activations(matched)]) == pytest.approx(scores, abs=2e-5)
     if not paper:
-        assert HEAD(cached["mp"]) == pytest.approx(scores, abs=2e-5)
+        assert HEAD(cached["pooled"]) == pytest.approx(scores, abs=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -78,18 +80,36 @@ def test_the_arms_are_one_network_at_step_zero(weights, paper):
 def test_frozen_layers_stay_frozen(weights, parts, moved):
     tuner = started(weights, *parts)
     before = values(tuner)
-    inputs = {"grey": GREY} if "matching" in parts else activations(tuner)
+    inputs = activations(tuner)
     losses = [tuner.train([(inputs, LABELS, EVEN)], 1e-4, RANDOM(0)) for _ in range(3)]
     after = values(tuner)
-    assert {name for name in before if not np.array_equal(before[name], after[name])} == moved
+    changed = {name for name in before if not np.array_equal(before[name], after[name])}
+    assert changed == moved | {"scaler"}
     assert losses[2] < losses[0]
     assert np.all(before["matching"] != after["matching"]) == ("matching" in moved)
 
 
-def test_the_loss_is_the_weighted_cross_entropy(weights):
+def test_sgd_moves_the_papers_layer_as_it_moves_a_plain_convolution():
+    vgg = get_backbone("vgg19")
+    ours = Matching(vgg, plain=True)
+    plain = keras.layers.Conv2D(3, 1)
+    plain.build((None, 64, 64, 1))
+    plain.set_weights([np.ones((1, 1, 1, 3)), np.array(vgg.offset)])
+    for layer, images in (ours, GREY), (plain, 255 * GREY[..., None]):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(layer(images) ** 2)
+        gradients = tape.gradient(loss, layer.trainable_variables)
+        keras.optimizers.SGD(1e-5).apply(gradients, layer.trainable_variables)
+    kernel, bias = plain.get_weights()
+    assert np.abs(bias - vgg.offset).min() > 1e-5
+    assert ours.export().a == pytest.approx(255 * kernel.ravel(), rel=1e-5)
+    assert ours.export().b == pytest.approx(bias, abs=2e-5)
+
+
+def test_the_loss_is_the_weighted_cross_entropy_of_the_standardised_batch(weights):
     tuner, shares = started(weights, "tail", "head"), RANDOM(0).random(6)
     inputs = activations(tuner)
-    scores = HEAD(inputs["mp"])
+    scores = HEAD.model_copy(update={"scaler": Scaler.fit(inputs["pooled"])})(inputs["pooled"])
     expected = np.mean(shares * (np.logaddexp(0, scores) - LABELS * scores))
     assert tuner.train([(inputs, LABELS, shares)], 1e-3, RANDOM(0)) == pytest.approx(expected, 1e-4)
 

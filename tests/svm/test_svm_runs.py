@@ -43,7 +43,13 @@ def first(workers, table, manifest, small, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tuned(workers, table, manifest, tmp_path_factory):
     settings = FinetuneSettings(
-        backbone="tiny", folds=2, seed=7, epochs=1, learning_rates=(1e-4,), replicates=200
+        backbone="tiny",
+        folds=2,
+        seed=7,
+        epochs=1,
+        matching_epochs=1,
+        learning_rates=(1e-4,),
+        replicates=200,
     )
     return finetune(manifest(table), tmp_path_factory.mktemp("finetune") / "run", settings)
 

@@ -48,18 +48,29 @@ def experiment_flags(
 
 
 def run_experiment(
-    experiment: Callable[..., Run], settings: type[BaseModel], given: dict[str, Any]
+    experiment: Callable[..., Run],
+    settings: type[BaseModel],
+    given: dict[str, Any],
+    simulated: dict[str, Any] | None = None,
 ) -> Run:
-    """Call `experiment(data, out, settings, cluster)` with what `experiment_flags` gathered."""
+    """Call `experiment(data, out, settings, cluster)` with what `experiment_flags` gathered.
+
+    `simulated` has smaller defaults for a run with no data of its own and no preset.
+    """
     from sonomatch.data.simulation.simulate import simulate
     from sonomatch.progress import say
 
     chosen, cluster = collect(settings, given, given["config"]), collect(ClusterOptions, given)
+    if brief := simulated and not given["data"] and not getattr(chosen, "preset", None):
+        chosen = collect(settings, given, given["config"], simulated)
     name = click.get_current_context().info_name
     out = given["out"] or Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
     with tempfile.TemporaryDirectory() as scratch:
         if not (data := given["data"]):
-            say("No --data was given, so this run uses a simulated cohort.")
+            say(
+                "No --data was given, so this run uses a simulated cohort"
+                + (", and trains briefly." if brief else ".")
+            )
             data = simulate(Path(scratch, "simulated"), masses=SIMULATED_MASSES)
         try:
             run = experiment(data, out, chosen, cluster)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sonomatch.cli.experiment import experiment_flags, run_experiment
-from sonomatch.experiments.finetune.settings import FinetuneSettings
+from sonomatch.experiments.finetune.settings import BRIEF, FinetuneSettings
 
 
 @click.command("finetune")
@@ -14,4 +14,4 @@ def command(**given: Any) -> None:
     """Fine-tune a network with and without the matching layer."""
     from sonomatch.experiments.finetune.experiment import finetune
 
-    run_experiment(finetune, FinetuneSettings, given)
+    run_experiment(finetune, FinetuneSettings, given, simulated=BRIEF)

@@ -43,9 +43,12 @@ def flags(settings: type[BaseModel]) -> Callable[[Command], Command]:
 
 
 def collect[Settings: BaseModel](
-    settings: type[Settings], given: dict[str, Any], config: Path | None = None
+    settings: type[Settings],
+    given: dict[str, Any],
+    config: Path | None = None,
+    defaults: dict[str, Any] | None = None,
 ) -> Settings:
-    """Build `settings` from the flags that were given, over those in the YAML file `config`."""
+    """Build `settings` from the given flags, over the YAML file `config`, over `defaults`."""
     typed = {
         name: value
         for name, value in given.items()
@@ -53,7 +56,7 @@ def collect[Settings: BaseModel](
     }
     saved = _read_config(config, settings) if config else {}
     try:
-        return settings(**(saved | typed))
+        return settings(**((defaults or {}) | saved | typed))
     except ValidationError as error:
         problems = []
         for problem in error.errors():

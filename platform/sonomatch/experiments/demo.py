@@ -6,7 +6,7 @@ from sonomatch.cluster.paths import output_path
 from sonomatch.cluster.session import keep_workers
 from sonomatch.data.simulation.simulate import simulate
 from sonomatch.experiments.finetune.experiment import finetune
-from sonomatch.experiments.finetune.settings import FinetuneSettings
+from sonomatch.experiments.finetune.settings import BRIEF, FinetuneSettings
 from sonomatch.experiments.svm.experiment import svm
 from sonomatch.experiments.svm.settings import SvmSettings
 from sonomatch.experiments.sweep.experiment import sweep
@@ -26,9 +26,7 @@ def demo(out: str | Path, *, backbone: str = "resnet18", masses: int = 40) -> Pa
     cohort = simulate(out / "cohort", masses=masses)
     two_views = Preprocessing(shifts_px=(0,))
     runs = [out / name for name in ("finetune", "svm", "sweep", "train")]
-    tuning = FinetuneSettings(
-        backbone=backbone, folds=2, learning_rates=(3e-5, 1e-4), epochs=1, preprocessing=two_views
-    )
+    tuning = FinetuneSettings(backbone=backbone, **BRIEF)
     grid = SvmSettings(backbone=(backbone,), matching_layer=runs[0], preprocessing=two_views)
     thresholds = SweepSettings(
         backbone=(backbone,),

@@ -278,6 +278,9 @@ def open_study(
         subgroups = tuple(dict.fromkeys((column, *settings.subgroup)))  # Each level's own result.
         settings = settings.model_copy(update={"subgroup": subgroups})
     cohort = _cohort(data, settings)
+    if cohort.masses.dataset.nunique() > 1 and "dataset" not in settings.subgroup:
+        # A pooled AUC gains from sets that differ in their share of cancers, so show each alone.
+        settings = settings.model_copy(update={"subgroup": ("dataset", *settings.subgroup)})
     if column:
         cohort = replace(cohort, masses=with_hold_out(cohort.masses, column))
     for name in settings.subgroup:  # So that a cut of words fails before the training does.

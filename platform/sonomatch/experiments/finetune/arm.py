@@ -13,35 +13,38 @@ from sonomatch.experiments.finetune.settings import FinetuneSettings
 from sonomatch.imaging.crop import Crop
 from sonomatch.models.backbones import get_backbone
 from sonomatch.models.features.feature_extractor import Blocks, FeatureExtractor, Runtime
-from sonomatch.models.features.pooling import pool
+from sonomatch.models.features.pooling import Pooling, outputs_for, pool, pooling_weights
 from sonomatch.models.fitting.heads import DenseHead
 from sonomatch.models.fitting.logistic import class_weights, fit_linear_head
 from sonomatch.stats.roc import auc
 
 START_C = 5.0  # The linear start's inverse penalty, times the number of features.
 SCORING_BATCH = 24
+POOLING: Pooling = (
+    "box_regions"  # It needs no more than a box, and so no outline can give a label away.
+)
 
 
 class Activations(FeatureExtractor, frozen=True):
     """An extractor whose features are what tuning starts from, so that they are cached as such.
 
-    Its blocks, with a row for each augmentation, are "cut" [n, h, w, c] and "mp" [n, d]. Until it
-    has a matching layer it also gives the crops to learn one from, "grey" [n, px, px].
+    Its blocks, with a row for each augmentation, are "cut" [n, h, w, c], "pooled" [n, d], and each
+    pooled stage's weights [n, 4, h, w] under the stage's name. Until it has a matching layer it
+    also gives the crops to learn one from, "grey" [n, px, px].
     """
 
     def identity(self, device: str = "cpu") -> list[Any]:
-        return [*super().identity(device), "activations", self.matching is None]
+        return [*super().identity(device), "activations", POOLING, self.matching is None]
 
     def _pool(self, crops: list[Crop], runtime: Runtime) -> Blocks:
         backbone = get_backbone(self.backbone)
-        passes = self._run(crops, runtime, also=(backbone.cut,))
-        blocks = {
-            "cut": [outputs[backbone.cut] for outputs in passes],
-            "mp": [pool("mp", backbone, outputs, crops[0].outline) for outputs in passes],
-        }
-        if self.matching is None:
-            blocks["grey"] = [crop.pixels for crop in crops]
-        return {name: np.array(values, np.float32) for name, values in blocks.items()}
+        passes = self._run(crops, runtime, also=outputs_for(POOLING, backbone))
+        rows = []
+        for outputs, crop in zip(passes, crops, strict=True):
+            given = POOLING, backbone, outputs, crop.outline
+            row = {"cut": outputs[backbone.cut], "pooled": pool(*given), **pooling_weights(*given)}
+            rows.append(row if self.matching else row | {"grey": crop.pixels})
+        return {name: np.array([row[name] for row in rows], np.float32) for name in rows[0]}
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,8 @@ class FinetuneArm:
         self, names: Sequence[str], rows: np.ndarray, augmentations: int | None = None
     ) -> Iterator[Blocks]:
         """These masses' scans in order, each in its first `augmentations` (by default all)."""
-        augmentations = augmentations or self.extractor.preprocessing.augmentations
+        most = self.extractor.preprocessing.augmentations
+        augmentations = min(augmentations or most, most)
         scans = self.features.scans_of(rows)
         blocks = {name: self.features.block(name) for name in names}
         for start in range(0, len(scans) * augmentations, SCORING_BATCH):
@@ -145,8 +149,8 @@ class FinetuneArm:
         return {"validation_loss": float(losses.mean()), "validation_auc": auc(labels, scores)}
 
     def pooled(self) -> np.ndarray:
-        """Each mass's untuned mp features [masses, d], the mean over all its crops."""
-        return self.features.by_mass(self.features.block("mp").mean(axis=1))
+        """Each mass's untuned features [masses, d], the mean over all its crops."""
+        return self.features.by_mass(self.features.block("pooled").mean(axis=1))
 
     def linear_start(self, rows: np.ndarray) -> DenseHead:
         features = self.pooled()[rows]

@@ -70,10 +70,8 @@ def finetune(
     ) as study:
         folds = list(study.folds)
         if "split" not in study.masses:  # A split's one fold gives the model to keep.
-            rows, none = study.development, np.empty(0, int)
-            # The paper's method stops and calibrates on a validation set, so it always needs one.
-            parts = hold_out(study.masses, rows, settings.seed) if settings.paper else (rows, none)
-            folds.append(Fold(len(folds), *parts, none))
+            parts = hold_out(study.masses, study.development, settings.seed)
+            folds.append(Fold(len(folds), *parts, np.empty(0, int)))
         with study.run.timed("activations"):
             plain = plain_arms(study, settings, folds)
         with study.run.timed("matching layer"):
@@ -140,8 +138,13 @@ def matched_arms(study: Study, plain: Sequence[FinetuneArm]) -> tuple[list[Finet
         extractors.append(arm.extractor.model_copy(update={"matching": layer}))
         history += [arm.columns | {"trial": "matching"} | epoch for epoch in result["history"]]
     features = study.features([Request(Activations(**dict(extractor))) for extractor in extractors])
-    ready = zip(arms, extractors, features, strict=True)
-    return [replace(arm, extractor=each, features=own) for arm, each, own in ready], history
+    ready = []
+    for arm, extractor, own in zip(arms, extractors, features, strict=True):
+        fold = arm.fold
+        if arm.final:  # Only its layer needed a validation set: it takes its rate from the folds.
+            fold = replace(fold, train=arm.development, validation=fold.test)
+        ready.append(replace(arm, fold=fold, extractor=extractor, features=own))
+    return ready, history
 
 
 def _chosen_fit(study: Study, search: RateSearch) -> Fit:

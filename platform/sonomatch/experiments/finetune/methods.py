@@ -3,6 +3,7 @@
 from sonomatch.experiments.finetune.settings import PAPER_DECAY, FinetuneSettings
 from sonomatch.experiments.finetune.trials import TUNED_FOLDS, UNTUNED_FOLDS
 from sonomatch.models.backbones import get_backbone
+from sonomatch.models.features.pooling import REGION_STAGES
 
 
 def describe(settings: FinetuneSettings, *, split: bool) -> list[str]:
@@ -21,6 +22,8 @@ def describe(settings: FinetuneSettings, *, split: bool) -> list[str]:
         f"{settings.batch_size} for at most {settings.epochs} epochs, each showing "
         f"{min(settings.views_per_epoch, count)} of every image's {count} augmentations."
     )
+    if settings.patience < max(settings.epochs, 0 if settings.paper else settings.matching_epochs):
+        training += f" It stopped after {settings.patience} epochs without a better validation AUC."
     choice = (
         f"Learning rates of {rates} were searched by successive halving within each fold and "
         "arm, stopping any that had not improved in a round; the rate and epoch"
@@ -32,18 +35,22 @@ def describe(settings: FinetuneSettings, *, split: bool) -> list[str]:
         method = [
             "Its last map fed dense layers of 4096 units (ReLU, 80% dropout), 256 units (ReLU) "
             "and one sigmoid unit, with Xavier uniform initialisation.",
-            "The matching layer was trained throughout. The optimiser was SGD with Nesterov "
-            f"momentum 0.9, its rate falling by {PAPER_DECAY:g} an epoch to {PAPER_DECAY:g}.",
+            "The matching layer was trained throughout, as a 1×1 convolution. The optimiser was "
+            f"SGD with Nesterov momentum 0.9, its rate falling by {PAPER_DECAY:g} an epoch to "
+            f"{PAPER_DECAY:g}.",
             training,
             choice,
             f"Scores were calibrated by Platt scaling, {threshold}, on the validation set.",
         ]
     else:
         method = [
-            "A linear head read the l2-normalised spatial means of all stages, and started as a "
-            "logistic regression on the untuned network, which counted as epoch 0.",
-            f"The matching layer was learned first, for {settings.matching_epochs} epoch(s) "
-            "through the frozen network, and then fixed. The optimiser was Adam.",
+            f"A linear head read the l2-normalised means of the last {REGION_STAGES} stages "
+            "inside, on the rim of, outside and behind the ellipse that fills the mass's box. It "
+            "started as a logistic regression on the untuned network, which counted as epoch 0, "
+            "and was trained with batch normalisation of its inputs.",
+            f"The matching layer was trained first, together with the last stage and the head, for "
+            f"at most {settings.matching_epochs} epochs. The layer of the epoch with the best "
+            "validation AUC was then fixed, and the rest trained anew. The optimiser was Adam.",
             training,
             choice,
             "The model was then fitted again with these settings on the training and validation "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ class RateSearch:
         improved = {
             index: merit(best)
             for index, trial in enumerate(self.trials)
-            if (best := trial.best) and best["epoch"] in last_round and not trial.diverged
+            if (best := trial.best) and best["epoch"] in last_round
+            if not (trial.diverged or trial.stalled)
             if not self.start or merit(best) > merit(self.start)
         }
         return sorted(improved, key=improved.__getitem__, reverse=True)[:count]
@@ -116,8 +117,7 @@ def search_rates(session: Session, arms: Sequence[FinetuneArm]) -> list[RateSear
             run_round, configs, description=f"Tuning to epoch {end}", network=True
         )
         for name, (search, index) in going.items():
-            trial = search.trials[index]
-            trial = search.trials[index] = replace(trial, history=(*trial.history, *results[name]))
+            trial = search.trials[index] = search.trials[index].after(*results[name])
             if trial.diverged:
                 say(f"{search.arm.name}: the rate {trial.rate:g} diverged and was stopped.")
         for checkpoint in session.work.glob(f"tuning/*/*/epoch-{last_round.stop - 1}"):

@@ -9,6 +9,14 @@ from sonomatch.experiments.settings import PaperSettings
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 PAPER_DECAY = 1e-5  # What the paper's rate loses each epoch, and where it stops falling.
+# For simulated patients, who show that everything works and prove nothing.
+BRIEF: dict[str, Any] = {
+    "folds": 2,
+    "learning_rates": (3e-5, 1e-4),
+    "epochs": 1,
+    "matching_epochs": 2,
+    "preprocessing": {"shifts_px": (0,)},
+}
 
 
 class FinetuneSettings(PaperSettings, frozen=True):
@@ -28,6 +36,7 @@ class FinetuneSettings(PaperSettings, frozen=True):
         "backbone": "vgg19",
         "learning_rates": (1e-3,),
         "epochs": 100,
+        "patience": 100,
         "batch_size": 40,
         "views_per_epoch": 6,
         "preprocessing": {"normalise": "none"},
@@ -46,7 +55,12 @@ class FinetuneSettings(PaperSettings, frozen=True):
         description="How many of an image's augmentations an epoch shows. Scoring uses all.",
     )
     matching_epochs: int = Field(
-        1, ge=1, description="Epochs in which the matching layer learns, outside the preset."
+        20,
+        ge=1,
+        description="The most epochs that the matching layer learns for, outside the preset.",
+    )
+    patience: int = Field(
+        4, ge=1, description="Training stops after this many epochs with no better validation."
     )
 
     @field_validator("learning_rates")

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonomatch.cluster.trial import TrialContext
-from sonomatch.experiments.finetune.arm import FinetuneArm
+from sonomatch.experiments.finetune.arm import POOLING, FinetuneArm
 from sonomatch.models.features.feature_extractor import FeatureExtractor
 from sonomatch.models.fitting.heads import DenseHead, Head
 from sonomatch.models.saved.calibrated_classifier import CalibratedClassifier
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 Epoch = dict[str, Any]  # A row of history.csv. Its loss is NaN if training diverged in it.
 
-MATCHING_RATE = 0.01
+MATCHING_AUGMENTATIONS = 2  # Validating a layer takes a pass through the whole network for each.
 UNTUNED_FOLDS, TUNED_FOLDS = 10, 4  # For calibration. Each tuned fold trains the network again.
 
 
@@ -52,6 +53,14 @@ class RateTrial:
     def best(self) -> Epoch | None:
         finite = [epoch for epoch in self.history if not math.isnan(epoch["loss"])]
         return max(finite, key=merit, default=None)
+
+    @property
+    def stalled(self) -> bool:
+        best = self.best
+        return best is not None and len(self.history) - best["epoch"] >= self.arm.settings.patience
+
+    def after(self, *epochs: Epoch) -> RateTrial:
+        return replace(self, history=(*self.history, *epochs))
 
     def folder(self, work: Path) -> Path:
         return work / "tuning" / self.arm.name / self.name
@@ -85,12 +94,20 @@ class Fit:
 
 
 def learn_matching(arm: FinetuneArm, context: TrialContext) -> dict[str, Any]:
-    """Back-propagate from the linear start, through the frozen network, into the six numbers."""
-    rows, epochs = arm.fold.train, range(1, arm.settings.matching_epochs + 1)
-    tuner = _start(arm, rows, context, ("matching",))
-    history = list(_train(tuner, arm, rows, MATCHING_RATE, epochs, context, "matching"))
-    diverged = math.isnan(history[-1]["loss"])
-    return {"history": history, "layer": None if diverged else tuner.matching.export().model_dump()}
+    """Train the layer with the tail and the head, until validation stops improving.
+
+    Returns the history, and the layer of the best epoch: None if the first one diverged.
+    """
+    settings, rows = arm.settings, arm.fold.train
+    trial, layer = RateTrial(arm, median_low(settings.learning_rates)), None
+    tuner, epochs = _start(arm, rows, context, joint=True), range(1, settings.matching_epochs + 1)
+    for epoch in _train(tuner, arm, rows, trial.rate, epochs, context, "matching"):
+        trial = trial.after(_validated(tuner, arm, epoch, MATCHING_AUGMENTATIONS))
+        if trial.best is epoch:
+            layer = tuner.matching.export().model_dump()
+        if trial.diverged or trial.stalled:
+            break
+    return {"history": list(trial.history), "layer": layer}
 
 
 def run_round(config: Round, context: TrialContext) -> list[Epoch]:
@@ -100,20 +117,16 @@ def run_round(config: Round, context: TrialContext) -> list[Epoch]:
     tuner = _start(arm, arm.fold.train, context)
     if done:
         tuner.restore(load_tree(folder / f"epoch-{done}"))
-    history, best = [], trial.best
     for epoch in _train(tuner, arm, arm.fold.train, trial.rate, range(done + 1, end + 1), context):
-        history.append(epoch)
-        scores = _scores(tuner, arm, arm.fold.validation)
-        if math.isnan(epoch["loss"]) or not np.isfinite(scores).all():
-            epoch["loss"] = math.nan
-            return history
-        epoch |= arm.validate(scores)
-        if arm.settings.paper and (best is None or merit(epoch) > merit(best)):
+        trial = trial.after(_validated(tuner, arm, epoch))
+        if arm.settings.paper and trial.best is epoch:
             save_tree(folder / "best", tuner.state(optimiser=False))
-            best = epoch
-    if end < arm.settings.epochs:
-        save_tree(folder / f"epoch-{end}", tuner.state(optimiser=True))
-    return history
+        if trial.diverged or trial.stalled:
+            break
+    else:
+        if end < arm.settings.epochs:
+            save_tree(folder / f"epoch-{end}", tuner.state(optimiser=True))
+    return list(trial.history[done:])
 
 
 def fit_model(fit: Fit, context: TrialContext) -> dict[str, Any] | None:
@@ -148,7 +161,9 @@ def fit_model(fit: Fit, context: TrialContext) -> dict[str, Any] | None:
             return None
         extractor, head = _tuned_extractor(tuner, arm, context.work / "tails"), tuner.head.export()
 
-    heads: dict[str, Head] = {f"{extractor.backbone}.{'flat' if settings.paper else 'mp'}": head}
+    pooling = "flat" if settings.paper else POOLING
+    extractor = extractor.model_copy(update={"poolings": (pooling,)})
+    heads: dict[str, Head] = {f"{extractor.backbone}.{pooling}": head}
     classifier = CalibratedClassifier.calibrated(
         heads,
         validation,
@@ -178,17 +193,15 @@ def _refit(fit: Fit, rows: np.ndarray, context: TrialContext) -> tuple[FineTuner
 
 
 def _start(
-    arm: FinetuneArm,
-    rows: np.ndarray,
-    context: TrialContext,
-    parts: tuple[Part, ...] | None = None,
+    arm: FinetuneArm, rows: np.ndarray, context: TrialContext, *, joint: bool = False
 ) -> FineTuner:
-    """The network at step 0, for training on `rows`."""
+    """The network at step 0, for training on `rows`; if `joint`, with its matching layer."""
     from sonomatch.models.training.fine_tuner import open_fine_tuner
 
     paper, extractor = arm.settings.paper, arm.extractor
-    if parts is None:
-        parts = ("matching", "tail", "head") if paper and arm.matched else ("tail", "head")
+    parts: tuple[Part, ...] = ("tail", "head")
+    if joint or (paper and arm.matched):
+        parts = ("matching", *parts)
     tuner = open_fine_tuner(
         extractor.backbone, extractor.weights, parts, paper=paper, threads=context.threads
     )
@@ -218,10 +231,22 @@ def _train(
             return
 
 
-def _scores(tuner: FineTuner, arm: FinetuneArm, rows: np.ndarray) -> np.ndarray:
+def _validated(
+    tuner: FineTuner, arm: FinetuneArm, epoch: Epoch, augmentations: int | None = None
+) -> Epoch:
+    """Adds the validation scores to `epoch`, or marks it as diverged."""
+    scores = _scores(tuner, arm, arm.fold.validation, augmentations)
+    finite = np.isfinite([epoch["loss"], *scores]).all()
+    epoch |= arm.validate(scores) if finite else {"loss": math.nan}
+    return epoch
+
+
+def _scores(
+    tuner: FineTuner, arm: FinetuneArm, rows: np.ndarray, augmentations: int | None = None
+) -> np.ndarray:
     if not len(rows):
         return np.empty(0)
-    return arm.by_mass(rows, tuner.scores(arm.scoring_batches(tuner.inputs, rows)))
+    return arm.by_mass(rows, tuner.scores(arm.scoring_batches(tuner.inputs, rows, augmentations)))
 
 
 def _on_start_scale(tuner: FineTuner, arm: FinetuneArm, rows: np.ndarray) -> DenseHead:
@@ -231,7 +256,7 @@ def _on_start_scale(tuner: FineTuner, arm: FinetuneArm, rows: np.ndarray) -> Den
     changes no ranking, and puts the fits that calibrate a model on that model's own scale.
     """
     head = tuner.head.export()
-    before = arm.linear_start(rows)(arm.features.block("mp")[arm.features.scans_of(rows), 0])
+    before = arm.linear_start(rows)(arm.features.block("pooled")[arm.features.scans_of(rows), 0])
     after = tuner.scores(arm.scoring_batches(tuner.inputs, rows, augmentations=1))
     ((kernel, bias),) = head.layers
     stretch = before.std() / after.std() if after.std() else 1.0
@@ -241,9 +266,6 @@ def _on_start_scale(tuner: FineTuner, arm: FinetuneArm, rows: np.ndarray) -> Den
 
 def _tuned_extractor(tuner: FineTuner, arm: FinetuneArm, folder: Path) -> FeatureExtractor:
     changes: dict[str, Any] = {"weights": tuner.save_weights(folder)}
-    if arm.settings.paper:
-        changes |= {
-            "poolings": ("flat",),
-            "matching": tuner.matching.export() if arm.matched else None,
-        }
+    if arm.settings.paper and arm.matched:
+        changes["matching"] = tuner.matching.export()
     return arm.extractor.model_copy(update=changes)

@@ -18,7 +18,7 @@ regions: as mp for the last three stages, separately in each of `regions`.
 box_regions: the same, knowing only the outline's box.
 """
 
-REGION_STAGES = 3
+REGIONS, REGION_STAGES = 4, 3
 RIM_SHARE = 0.05  # Half the rim's width, as a share of the crop's side.
 EPSILON = 1e-12
 
@@ -97,20 +97,31 @@ def regions(outline: np.ndarray) -> list[np.ndarray]:
     return [outline, rim, ~outline, behind]
 
 
-def _parts(
+def pooling_weights(
     pooling: Pooling, backbone: Backbone, outputs: Mapping[str, np.ndarray], outline: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each (map [h, w, c], weights [h, w] that sum to one), in the features' order."""
+) -> dict[str, np.ndarray]:
+    """For each stage that is pooled, weights [parts, h, w] that sum to one in each part."""
     if pooling == "mp":
         stages, areas = backbone.stages, [np.ones_like(outline)]
     else:
         stages = backbone.stages[-REGION_STAGES:]
         areas = regions(inscribed_ellipse(outline) if pooling == "box_regions" else outline)
-    for name in stages:
-        for area in areas:
-            # A region can be empty, as behind a mass at the image's foot: it takes the whole crop.
-            weights = resize(area, outputs[name].shape[:2], "box") + 1e-6
-            yield outputs[name], weights / weights.sum()
+
+    def weights(area: np.ndarray, name: str) -> np.ndarray:
+        # A region can be empty, as behind a mass at the image's foot: it takes the whole crop.
+        cover = resize(area, outputs[name].shape[:2], "box") + 1e-6
+        return cover / cover.sum()
+
+    return {name: np.array([weights(area, name) for area in areas]) for name in stages}
+
+
+def _parts(
+    pooling: Pooling, backbone: Backbone, outputs: Mapping[str, np.ndarray], outline: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each (map [h, w, c], weights [h, w]), in the features' order."""
+    for name, parts in pooling_weights(pooling, backbone, outputs, outline).items():
+        for weights in parts:
+            yield outputs[name], weights
 
 
 def _spread(shares: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

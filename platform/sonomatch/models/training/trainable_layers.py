@@ -1,6 +1,5 @@
 """Trainable Keras twins of the saved model's matching layer, pooling and head."""
 
-from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -9,36 +8,45 @@ from sonomatch.models.backbones.backbone import Backbone, Tensor
 from sonomatch.models.backbones.framework import keras, ops
 from sonomatch.models.features.matching import MatchingLayer
 from sonomatch.models.features.pooling import EPSILON
-from sonomatch.models.fitting.heads import DenseHead, Scaler
+from sonomatch.models.fitting.heads import DEVIATION_FLOOR, DenseHead, Scaler
 
 DROPOUT = 0.8
+MOMENTUM = 0.8  # Of the running moments. An epoch may have as few as ten batches.
+TINY_VARIANCE = 1e-16
 
 
 class Matching(keras.layers.Layer):
     """Grey [n, px, px] -> `a * grey + b` [n, px, px, 3], at first the usual preprocessing.
 
-    Its variables count in units of the grey range, so one learning rate suits a backbone that
-    takes 0..255 and one that takes standard deviations.
+    `gain` multiplies the usual slope. With `plain`, `shift` counts in the network's input units, so
+    that SGD moves both as it would a 1×1 convolution. Otherwise it counts in grey ranges, so that
+    one rate of Adam suits a backbone that takes 0..255 and one that takes standard deviations.
     """
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Backbone, *, plain: bool = False) -> None:
         super().__init__(name="matching")
         self.scale, self.offset = np.array(backbone.scale), np.array(backbone.offset)
+        self.unit = np.ones(3) if plain else self.scale
         self.gain = self.add_weight(name="gain", shape=(3,), initializer="ones")
         self.shift = self.add_weight(name="shift", shape=(3,), initializer="zeros")
         self.built = True
 
     def call(self, grey: Tensor) -> Tensor:
-        scale, offset = np.float32(self.scale), np.float32(self.offset)
-        return ops.expand_dims(grey, -1) * (self.gain * scale) + (self.shift * scale + offset)
+        scale, unit, offset = map(np.float32, (self.scale, self.unit, self.offset))
+        return ops.expand_dims(grey, -1) * (self.gain * scale) + (self.shift * unit + offset)
 
     def export(self) -> MatchingLayer:
-        a, b = self.gain.numpy() * self.scale, self.shift.numpy() * self.scale + self.offset
+        a, b = self.gain.numpy() * self.scale, self.shift.numpy() * self.unit + self.offset
         return MatchingLayer(a=a.tolist(), b=b.tolist())
 
 
 class Dense(keras.layers.Layer):
-    """Features [n, d] -> scores [n], as a `DenseHead` of these `widths`, from d down to 1."""
+    """Features [n, d] -> scores [n], as a `DenseHead` of these `widths`, from d down to 1.
+
+    A linear head is trained with batch normalisation (Ioffe and Szegedy, 2015), and its scaler
+    follows the batches. Under a fixed scaler, any change to the layer or the network would shift
+    all scores at once, and undoing that would keep both where they began.
+    """
 
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__(name="head")
@@ -51,7 +59,10 @@ class Dense(keras.layers.Layer):
 
     def call(self, features: Tensor, training: bool = False) -> Tensor:
         """In training, the first hidden layer is dropped out."""
-        values = (features - self.centre) * self.gain
+        if training and len(self.kernels) == 1:
+            values = self._normalise(features)
+        else:
+            values = (features - self.centre) * self.gain
         for depth, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
             if depth:
                 values = ops.relu(values)
@@ -59,6 +70,15 @@ class Dense(keras.layers.Layer):
                 values = keras.random.dropout(values, DROPOUT, seed=self.seeds)
             values = ops.matmul(values, kernel) + bias
         return values[:, 0]
+
+    def _normalise(self, features: Tensor) -> Tensor:
+        centre = ops.mean(features, axis=0)
+        deviation = ops.sqrt(ops.mean(ops.square(features - centre), axis=0) + TINY_VARIANCE)
+        deviation = ops.maximum(deviation, DEVIATION_FLOOR * ops.mean(deviation))
+        self.centre.assign(MOMENTUM * self.centre + (1 - MOMENTUM) * centre)
+        # The mean of deviations, for a gain that may be zero.
+        self.gain.assign(self.gain / (MOMENTUM + (1 - MOMENTUM) * deviation * self.gain))
+        return (features - centre) / deviation
 
     def load(self, head: DenseHead) -> None:
         self.centre.assign(head.scaler.centre)
@@ -75,12 +95,12 @@ class Dense(keras.layers.Layer):
         )
 
 
-def mean_pool(maps: Iterable[Tensor]) -> Tensor:
-    """The mp pooling of maps [n, h, w, c], given from shallow to deep."""
-    means = [ops.mean(stage, axis=(1, 2)) for stage in maps]
-    squares = [ops.sum(ops.square(mean), axis=-1, keepdims=True) for mean in means]
-    units = [m * ops.rsqrt(ops.maximum(s, EPSILON**2)) for m, s in zip(means, squares, strict=True)]
-    return ops.concatenate(units, axis=-1)
+def region_pool(stage: Tensor, weights: Tensor) -> Tensor:
+    """One stage [n, h, w, c]'s share of the region pooling, from its weights [n, parts, h, w]."""
+    means = ops.einsum("nphw,nhwc->npc", weights, stage)
+    squares = ops.sum(ops.square(means), axis=-1, keepdims=True)
+    units = means * ops.rsqrt(ops.maximum(squares, EPSILON**2))
+    return ops.reshape(units, (-1, weights.shape[1] * stage.shape[-1]))
 
 
 def xavier_head(widths: tuple[int, ...], seed: int) -> DenseHead:

@@ -9,6 +9,7 @@ PAPER = Variant(head="dense", rate=1e-3, layer_rate=1e-3, patience=4)
 
 COMPARISONS = {
     "Planted: a network blind to grey": replace(USUAL, plant="grey-blind"),
+    "The same with the MP head": replace(USUAL, plant="grey-blind", head="mp"),
     "Planted: faint greys": replace(USUAL, plant="faint", layer_rate=0.1),
     "ResNet-18, greys as scanned": USUAL,
     "Equalised greys": replace(USUAL, normalise="equalise"),

@@ -30,7 +30,7 @@ PAGES = {
     "Search": "Provenance and versions",
     "Try": "Image, DICOM or RF frame",
 }
-SLIDERS = {"Decide": ".confusion", "Robustness": ".card header"}
+SLIDERS = {"Decide": ".confusion", "Cases": ".card", "Robustness": ".card header"}
 # Timed inside the page, from the key press to the first frame that shows other text.
 WATCH = """selector => {
   const read = () => document.querySelector(selector)?.textContent, before = read();

@@ -23,6 +23,8 @@ LAYOUT = """
 [data-testid="stMainBlockContainer"] { max-width: 86rem; padding: 4.2rem 3rem 3rem; }
 [data-testid="stToolbar"]::before { content: "sonomatch"; font-weight: 700; padding-left: 3rem; }
 [data-testid="stMultiSelect"] :is([data-tag], [data-tag] span) { max-width: 24rem; }
+/* A chart can hold thousands of points, which would be restyled at each move of a slider. */
+.sono .chart { content-visibility: auto; contain-intrinsic-size: auto 24rem; }
 """
 
 

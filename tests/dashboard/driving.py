@@ -4,7 +4,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 from playwright.sync_api import TimeoutError as BrowserTimeout
@@ -27,21 +26,17 @@ def free_port():
 
 @contextmanager
 def dashboard(runs, *arguments, env=None):
-    """Yield the address of `sonomatch dashboard`, once it listens."""
+    """Yield the address of `sonomatch dashboard`, once it has printed that."""
     port = free_port()
     command = [sys.executable, "-c", "from sonomatch.cli.main import main; main()", "dashboard"]
     command += [str(runs), "--port", str(port), *arguments]
-    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE)
     try:
-        while process.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.05)
-        assert process.poll() is None, "the dashboard ended at once"
+        assert str(port).encode() in process.stdout.readline(), "the dashboard ended at once"
         yield f"http://127.0.0.1:{port}"
     finally:
         process.kill()
-        process.wait()
+        process.communicate()
 
 
 @contextmanager

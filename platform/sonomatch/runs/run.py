@@ -107,7 +107,8 @@ class Run:
                 return pd.DataFrame()
             raise InputError(f"{file} can't be read ({error}). Restore it from a copy.") from error
         for column in text:
-            table[column] = table[column].map(unescape)
+            if table[column].str.startswith("'").any():  # Few cells are escaped, and this is slow.
+                table[column] = table[column].map(unescape)
         table = table.rename(columns=unescape)
         if written and (len(table) != written["rows"] or set(written["columns"]) - set(table)):
             raise InputError(

@@ -11,7 +11,7 @@ from sonomatch.data.cohorts.folds import Fold, inner_folds
 from sonomatch.experiments.features import Features
 from sonomatch.experiments.finetune.settings import FinetuneSettings
 from sonomatch.imaging.crop import Crop
-from sonomatch.models.backbones import get_backbone
+from sonomatch.models.backbones import Backbone, get_backbone
 from sonomatch.models.features.feature_extractor import Blocks, FeatureExtractor, Runtime
 from sonomatch.models.features.pooling import Pooling, outputs_for, pool, pooling_weights
 from sonomatch.models.fitting.heads import DenseHead
@@ -30,11 +30,25 @@ class Activations(FeatureExtractor, frozen=True):
 
     Its blocks, with a row for each augmentation, are "cut" [n, h, w, c], "pooled" [n, d], and each
     pooled stage's weights [n, 4, h, w] under the stage's name. Until it has a matching layer it
-    also gives the crops to learn one from, "grey" [n, px, px].
+    also gives the crops to learn one from, "grey" [n, px, px]. With `halved`, the crops have half
+    the network's usual side.
     """
 
+    halved: bool = False
+
+    @property
+    def network(self) -> Backbone:
+        backbone = super().network
+        return backbone.at(backbone.input_px // 2) if self.halved else backbone
+
     def identity(self, device: str = "cpu") -> list[Any]:
-        return [*super().identity(device), "activations", POOLING, self.matching is None]
+        return [
+            *super().identity(device),
+            "activations",
+            POOLING,
+            self.matching is None,
+            *["halved"] * self.halved,
+        ]
 
     def _pool(self, crops: list[Crop], runtime: Runtime) -> Blocks:
         backbone = get_backbone(self.backbone)

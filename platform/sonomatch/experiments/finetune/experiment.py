@@ -124,9 +124,12 @@ def matched_arms(study: Study, plain: Sequence[FinetuneArm]) -> tuple[list[Finet
     arms = [replace(arm, matched=True) for arm in plain]
     if arms[0].settings.paper:  # Its matching layer learns along with the rest.
         return arms, []
+    # Each step goes through the whole network and back. A colouring is the same for every pixel,
+    # so it is learned on crops of half the side, for a quarter of the work.
+    (halved,) = study.features([Request(Activations(**dict(arms[0].extractor), halved=True))])
     results = study.session.run(
         learn_matching,
-        {f"{arm.name}-matching": arm for arm in arms},
+        {f"{arm.name}-matching": replace(arm, features=halved) for arm in arms},
         description="Learning matching layers",
         network=True,
     )

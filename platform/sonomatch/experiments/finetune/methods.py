@@ -48,9 +48,10 @@ def describe(settings: FinetuneSettings, *, split: bool) -> list[str]:
             "inside, on the rim of, outside and behind the ellipse that fills the mass's box. It "
             "started as a logistic regression on the untuned network, which counted as epoch 0, "
             "and was trained with batch normalisation of its inputs.",
-            f"The matching layer was trained first, together with the last stage and the head, for "
-            f"at most {settings.matching_epochs} epochs. The layer of the epoch with the best "
-            "validation AUC was then fixed, and the rest trained anew. The optimiser was Adam.",
+            f"The matching layer was trained first, together with the last stage and the head, on "
+            f"crops of half the side and for at most {settings.matching_epochs} epochs. The layer "
+            "of the epoch with the best validation AUC was then fixed, and the rest trained anew. "
+            "The optimiser was Adam.",
             training,
             choice,
             "The model was then fitted again with these settings on the training and validation "

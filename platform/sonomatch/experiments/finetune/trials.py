@@ -200,10 +200,16 @@ def _start(
 
     paper, extractor = arm.settings.paper, arm.extractor
     parts: tuple[Part, ...] = ("tail", "head")
+    side = None
     if joint or (paper and arm.matched):
-        parts = ("matching", *parts)
+        parts, side = ("matching", *parts), arm.features.block("grey").shape[-1]
     tuner = open_fine_tuner(
-        extractor.backbone, extractor.weights, parts, paper=paper, threads=context.threads
+        extractor.backbone,
+        extractor.weights,
+        parts,
+        paper=paper,
+        input_px=side,
+        threads=context.threads,
     )
     tuner.start(None if paper else arm.linear_start(rows), int(arm.random(0).integers(2**30)))
     return tuner

@@ -54,6 +54,7 @@ class FineTuner:
         weights: from `fetch_weights`.
         parts: any of "matching", "tail" and "head".
         paper: follow Byra et al., Medical Physics 46 (2019).
+        input_px: the crops' side, if it is not the backbone's own.
 
     Example:
         >>> weights = fetch_weights("tiny", Path("weights"))
@@ -62,9 +63,20 @@ class FineTuner:
     """
 
     def __init__(
-        self, backbone: str, weights: Weights, parts: tuple[Part, ...], *, paper: bool
+        self,
+        backbone: str,
+        weights: Weights,
+        parts: tuple[Part, ...],
+        *,
+        paper: bool,
+        input_px: int | None = None,
     ) -> None:
-        self.backbone, self.weights, self.paper = get_backbone(backbone), weights, paper
+        usual = get_backbone(backbone)
+        self.backbone, self.weights, self.paper = (
+            usual.at(input_px or usual.input_px),
+            weights,
+            paper,
+        )
         network = build_network(self.backbone, weights)
         self.trunk, self.tail = split_network(self.backbone, network)
         pooled = self.backbone.stages[-REGION_STAGES:]
@@ -173,8 +185,14 @@ def _optimiser(paper: bool) -> keras.Optimizer:
 
 @lru_cache(maxsize=1)
 def open_fine_tuner(
-    backbone: str, weights: Weights, parts: tuple[Part, ...], *, paper: bool, threads: int
+    backbone: str,
+    weights: Weights,
+    parts: tuple[Part, ...],
+    *,
+    paper: bool,
+    input_px: int | None,
+    threads: int,
 ) -> FineTuner:
     """Building and tracing take seconds, so a worker keeps it for its next trial."""
     configure(threads)
-    return FineTuner(backbone, weights, parts, paper=paper)
+    return FineTuner(backbone, weights, parts, paper=paper, input_px=input_px)

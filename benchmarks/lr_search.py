@@ -1,6 +1,6 @@
 """The learning-rate search for one fold of the matching-layer arm, against one `fit` after another.
 
-Both sides train ResNet-18's last stage, the matching layer and a linear head from the same start,
+Both sides train ResNet-18's last stage, the matching layer and the same linear head from one start,
 at four rates, for up to six epochs that show the same views, and validate on all six views. Both
 start from decoded images and downloaded weights, and fit that start. Ours is also charged for
 cropping, starting Ray, importing TensorFlow, exporting the network and filling an empty cache.
@@ -26,6 +26,7 @@ from sonomatch.experiments.finetune.search import search_rates
 from sonomatch.experiments.finetune.settings import FinetuneSettings
 from sonomatch.experiments.study import open_study
 from sonomatch.models.backbones import get_backbone
+from sonomatch.models.features.pooling import REGION_STAGES
 from sonomatch.models.fitting.logistic import fit_linear_head
 from sonomatch.models.weights import fetch_weights
 from sonomatch.runs.cache import Cache
@@ -54,36 +55,38 @@ def write_fold(data: Path, path: Path, masses: int) -> None:
 def one_fit_after_another(arm: FinetuneArm) -> tuple[float, dict[float, float]]:
     """The Keras guide's way. Returns the seconds, and each rate's best validation AUC."""
     from sonomatch.models.runner.network import build_network, keras, split_network
-    from sonomatch.models.training.trainable_layers import Dense, Matching, mean_pool
+    from sonomatch.models.training.trainable_layers import Dense, Matching, region_pool
 
     settings, fold, backbone = arm.settings, arm.fold, get_backbone(arm.settings.backbone)
-    training, held_out = (
-        np.concatenate([batch["grey"] for batch in arm.scoring_batches(["grey"], rows)])
-        for rows in (fold.train, fold.validation)
-    )
-    epochs = [
-        [(inputs["grey"], *rest) for inputs, *rest in arm.training_batches(["grey"], fold.train, n)]
-        for n in range(1, settings.epochs + 1)
-    ]
+    stages = backbone.stages[-REGION_STAGES:]
+    names = ["grey", *stages]
+
+    def whole(rows: np.ndarray) -> dict[str, np.ndarray]:
+        batches = list(arm.scoring_batches(names, rows))
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in names}
+
+    training, held_out = whole(fold.train), whole(fold.validation)
+    epochs = [list(arm.training_batches(names, fold.train, n + 1)) for n in range(settings.epochs)]
     aucs: dict[float, list[float]] = {rate: [] for rate in settings.learning_rates}
 
     def pooled_network() -> tuple[Any, Any]:
         trunk, tail = split_network(backbone, build_network(backbone, arm.extractor.weights))
         trunk.trainable = False
-        grey = keras.Input(held_out.shape[1:])
-        maps = trunk(Matching(backbone)(grey))
+        inputs = {name: keras.Input(block.shape[1:]) for name, block in held_out.items()}
+        maps = trunk(Matching(backbone)(inputs["grey"]))
         maps |= tail(maps[backbone.cut])
-        return grey, mean_pool(maps[stage] for stage in backbone.stages)
+        pooled = [region_pool(maps[stage], inputs[stage]) for stage in stages]
+        return inputs, keras.ops.concatenate(pooled, axis=1)
 
     began = time.perf_counter()
     views = keras.Model(*pooled_network()).predict(training, verbose=0)
     features = views.reshape(len(fold.train), -1, views.shape[1]).mean(axis=1, dtype=float)
     head = fit_linear_head(features, arm.labels[fold.train], START_C / features.shape[1])
     for rate, seen in aucs.items():
-        grey, pooled = pooled_network()
+        inputs, pooled = pooled_network()
         dense = Dense((features.shape[1], 1))
         dense.load(head)
-        model = keras.Model(grey, keras.ops.expand_dims(dense(pooled), -1))
+        model = keras.Model(inputs, keras.ops.expand_dims(dense(pooled), -1))
         model.compile(
             keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True)
         )

@@ -26,7 +26,7 @@ def name_of(variant: Variant) -> str:
     return "_".join(map(str, astuple(variant)))
 
 
-def main(masses: str, out: Path, names: list[str], size: int, seeds: int) -> None:
+def main(masses: str, out: Path, names: list[str], size: int, fits: int) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     images = Images.read(masses)
@@ -48,7 +48,7 @@ def main(masses: str, out: Path, names: list[str], size: int, seeds: int) -> Non
         if name == SEARCH:
             work[SEARCH] = lambda: search(load("resnet18"), images, crops("none"))
             continue
-        for fold in range(seeds * FOLDS):
+        for fold in range(fits):
             for variant in COMPARISONS[name], without_layer(COMPARISONS[name]):
                 work[f"{name_of(variant)}-{fold}"] = partial(tuned, variant, fold)
     out.mkdir(exist_ok=True)
@@ -69,5 +69,5 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("names", nargs="*", help="Comparisons of variants.py, or `search`.")
     parser.add_argument("--size", type=int, default=112, help="The crops' side in pixels.")
-    parser.add_argument("--seeds", type=int, default=1, help="Ways to draw the folds, up to 3.")
+    parser.add_argument("--fits", type=int, default=FOLDS, help="Of three seeds' five folds.")
     main(**vars(parser.parse_args()))

@@ -36,7 +36,7 @@ for name in ${*:-${all[@]}}; do
   finetune) sonomatch finetune --data "$breast" "${out[@]}" ;;
   finetune-paper)
     sonomatch finetune --data "$runs/breast-split.csv" --preset paper --backbone resnet18 \
-      --patience 3 "${out[@]}"
+      --epochs 4 "${out[@]}"
     ;;
   finetune-dinov2)
     sonomatch finetune --data "$runs/breast-split.csv" --backbone dinov2_small \

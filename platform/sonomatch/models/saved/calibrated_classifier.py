@@ -82,8 +82,8 @@ class CalibratedClassifier(BaseModel, frozen=True):
         """From the blocks of each of one mass's scans."""
         if not self.crop_calibration:
             return float(np.mean([self.score(blocks) for blocks in scans]))
-        crops = [sum(head(blocks[name]) for name, head in self.heads.items()) for blocks in scans]
-        return mean_probability_odds(np.ravel(crops), *self.crop_calibration)
+        parts = [[head(blocks[name]) for blocks in scans] for name, head in self.heads.items()]
+        return mean_probability_odds(np.sum(parts, 0).ravel(), *self.crop_calibration)
 
     def probability(self, scores: np.ndarray) -> np.ndarray:
         """From masses' scores."""

@@ -10,8 +10,9 @@ echo 'preprocessing: {shifts_px: [0]}' >"$runs/two-views.yaml"
 fewer=(--gain-db -4 --gain-db 4 --gamma 0.8 --gamma 1.25 --jitters 2)
 ends=(--threshold-db 45 --threshold-db 55 --gain-db 0 --gamma 0.8 --gamma 1.25 --jitters 0)
 
-# BrEaST with its first fold as a split, for the runs that are too slow for five.
-python - "$shared/data/breast_manifest.csv" "$runs/breast-split.csv" <<'END'
+# BrEaST with its first fold as a split, for the runs that are too slow for five. Two manifests
+# count as sharing their ids, so OASBUD's get a prefix for use with those runs' layers.
+python - "$shared/data" "$runs" <<'END'
 import sys
 from pathlib import Path
 
@@ -19,13 +20,20 @@ import pandas as pd
 
 from sonomatch.data.cohorts.folds import ROLES, make_folds
 
-table, folder = pd.read_csv(sys.argv[1], dtype=str), Path(sys.argv[1]).resolve().parent
+
+def read(manifest):
+    table, folder = pd.read_csv(manifest, dtype=str), manifest.resolve().parent
+    return table.assign(**{c: [folder / name for name in table[c]] for c in ("image", "mask")})
+
+
+data, runs = map(Path, sys.argv[1:])
+table = read(data / "breast_manifest.csv")
 masses = pd.DataFrame({"group": table.patient, "label": (table.label == "malignant").astype(int)})
 for role in ROLES:
     table.loc[getattr(make_folds(masses, 5, seed=0)[0], role), "split"] = role
-for column in "image", "mask":
-    table[column] = [folder / name for name in table[column]]
-table.to_csv(sys.argv[2], index=False)
+table.to_csv(runs / "breast-split.csv", index=False)
+table = read(data / "oasbud_bmode" / "manifest.csv")
+table.assign(patient="oasbud-" + table.patient).to_csv(runs / "oasbud.csv", index=False)
 END
 
 all=(finetune finetune-paper finetune-dinov2 svm svm-oasbud svm-oasbud-paper svm-oasbud-dinov2
@@ -45,11 +53,11 @@ for name in ${*:-${all[@]}}; do
   svm) sonomatch svm --data "$breast" --matching-layer "$runs/finetune" "${out[@]}" ;;
   svm-oasbud) sonomatch svm --data "$oasbud" --matching-layer "$runs/finetune" "${out[@]}" ;;
   svm-oasbud-paper)
-    sonomatch svm --data "$oasbud" --preset paper --backbone resnet18 \
+    sonomatch svm --data "$runs/oasbud.csv" --preset paper --backbone resnet18 \
       --matching-layer "$runs/finetune-paper" "${out[@]}"
     ;;
   svm-oasbud-dinov2)
-    sonomatch svm --data "$oasbud" --backbone dinov2_small \
+    sonomatch svm --data "$runs/oasbud.csv" --backbone dinov2_small \
       --matching-layer "$runs/finetune-dinov2" --config "$runs/two-views.yaml" "${out[@]}"
     ;;
   backbones)

@@ -16,7 +16,7 @@ from sonomatch.cluster.options import ClusterOptions
 if TYPE_CHECKING:
     from sonomatch.runs.run import Run
 
-SIMULATED_MASSES = 60
+SIMULATED_MASSES, BRIEF_MASSES = 60, 36
 MOST_FINDINGS = 3  # All were printed as the run began, and shortcuts come first.
 
 
@@ -71,7 +71,8 @@ def run_experiment(
                 "No --data was given, so this run uses a simulated cohort"
                 + (", and trains briefly." if brief else ".")
             )
-            data = simulate(Path(scratch, "simulated"), masses=SIMULATED_MASSES)
+            masses = BRIEF_MASSES if brief else SIMULATED_MASSES
+            data = simulate(Path(scratch, "simulated"), masses=masses)
         try:
             run = experiment(data, out, chosen, cluster)
         except KeyboardInterrupt:

@@ -31,6 +31,7 @@ def draw(labels, random):
         yield Scan((0.5 + 0.1 * speckle / speckle.std()).clip(0, 1).astype("f"), outline)
 
 
+@pytest.mark.slow
 def test_the_tuned_model_reaches_its_target_sensitivity(tmp_path, monkeypatch):
     monkeypatch.setattr("sonomatch.experiments.finetune.arm.START_C", 1e-3)  # A weak start.
     rows, labels = np.arange(SEEN + NEW), np.arange(SEEN + NEW) % 2

@@ -200,6 +200,7 @@ def answers(model, table):
     return np.array([each.probability for each in found]), model.classifiers[0].threshold
 
 
+@pytest.mark.slow
 def test_the_papers_final_model_is_calibrated_on_its_own_validation_scores(tune, table):
     run = tune(table, **PAPER | {"epochs": 1, "target_sensitivity": 0.7})
     _, validation = hold_out(run.table("cases"), np.arange(40), 0)
@@ -209,6 +210,7 @@ def test_the_papers_final_model_is_calibrated_on_its_own_validation_scores(tune,
     assert threshold == pytest.approx(np.sort(probabilities)[1], abs=1e-4)  # Finds three of four.
 
 
+@pytest.mark.slow
 def test_a_diverged_rate_is_reported_and_every_mass_is_still_tested(tune, table, capfd):
     run = tune(table, learning_rates=(1e-3, 1e38))
     trials = run.table("trials")
@@ -219,6 +221,7 @@ def test_a_diverged_rate_is_reported_and_every_mass_is_still_tested(tune, table,
     assert run.table("predictions").probability.between(0, 1).sum() == 80
 
 
+@pytest.mark.slow
 def test_a_fold_with_no_usable_trial_fails_the_run(tune, table):
     with pytest.raises(InputError, match=r"diverged for tiny-finetune in fold 0.*--learning-rates"):
         tune(with_split(table), **PAPER | {"learning_rates": (1e38,)})

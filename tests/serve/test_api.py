@@ -130,7 +130,8 @@ def test_the_form_has_the_fields_of_the_predict_command():
     names = {"images": "image", "masks": "mask", "boxes": "box"}
     names |= {"frames": "frame", "variables": "variable"}
     options = {names.get(option.name, option.name) for option in predict_command.params}
-    assert options - {"model", "age", "pictures", "as_json"} == set(Form.model_fields)
+    fields = set(Form.model_fields) - {"overlay"}  # The command writes it with --pictures.
+    assert options - {"model", "age", "pictures", "as_json"} == fields
 
 
 def test_covariates_count_and_blank_fields_do_not(client):
@@ -225,7 +226,7 @@ def test_a_missing_or_weak_key_is_refused(monkeypatch, key, exposed):
 def test_explanations_leave_room_for_predictions(predictor, monkeypatch):
     release, reply = threading.Event(), predictor_module.reply
 
-    def held(model, mass, *, explain, runtime):
+    def held(model, mass, *, explain, overlay, runtime):
         assert not explain or release.wait(100)
         return reply(model, mass, runtime=runtime)
 

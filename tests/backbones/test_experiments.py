@@ -78,7 +78,7 @@ def test_neither_trials_nor_the_saved_model_need_the_users_file(
 
     moved, mass = shutil.move(run.path / "model", tmp_path / "moved"), Mass(cohort.scans(0))
     shutil.rmtree(run.path)
-    assert {each.suffix for each in moved.rglob("*.*")} == {".json", ".npz", ".onnx"}
+    assert {each.suffix for each in moved.rglob("*.*")} == {".json", ".md", ".npz", ".onnx"}
     assert np.ptp(evidence_map(load_model(moved), mass, runtime)) > 0
 
 

@@ -53,7 +53,9 @@ def dice(a, b):
 
 def test_the_package_is_small_and_its_card_says_what_it_rests_on():
     assert sum(file.stat().st_size for file in PACKAGED.rglob("*.*")) < 10e6
-    card = json.loads(CliRunner().invoke(sonomatch, ["pretrained"]).stdout)
+    page = CliRunner().invoke(sonomatch, ["pretrained"]).stdout
+    assert page == (PACKAGED / "model_card.md").read_text()
+    card = json.loads(CliRunner().invoke(sonomatch, ["pretrained", "--json"]).stdout)
     assert card["training_data"]["name"] == "BrEaST + BUSI"
     assert set(card["sources"]) == {"BrEaST", "BUSI", "DINOv2-small"}
     assert card["outside_results"][0]["n"] == 100

@@ -11,14 +11,17 @@ from sonomatch.experiments.pretrained.settings import RebuildSettings
 
 
 @click.group("pretrained", invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the card as JSON.")
 @click.pass_context
-def command(context: click.Context) -> None:
+def command(context: click.Context, as_json: bool) -> None:
     """Print the ready-made model's card, or rebuild that model."""
     from sonomatch.models.finder.ready_made import PACKAGED
+    from sonomatch.models.saved.readable_card import readable_card
 
     if context.invoked_subcommand is None:
         card = json.loads((PACKAGED / "model.json").read_bytes())["card"]
-        click.echo(json.dumps(card, indent=2, ensure_ascii=False))
+        text = json.dumps(card, indent=2, ensure_ascii=False)
+        click.echo(text if as_json else readable_card(card["name"], card).rstrip())
 
 
 @command.command("rebuild")

@@ -1,4 +1,4 @@
-"""The model folder: model.json, arrays.npz and weights/. No pickle, and no code."""
+"""The model folder: model.json, arrays.npz, weights/ and model_card.md. No pickle, and no code."""
 
 import hashlib
 import io
@@ -18,6 +18,7 @@ from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.fields import Attachments
 from sonomatch.models.finder.ready_made import PACKAGED, Finders, ready_made_finders
 from sonomatch.models.saved.model import MODEL_FORMAT, Model
+from sonomatch.models.saved.readable_card import CARD_FILE, readable_card
 from sonomatch.runs.atomic import plain, write_bytes, write_json
 from sonomatch.runs.hashed import file_digest
 
@@ -48,6 +49,8 @@ def _write(description: dict[str, Any], attachments: Attachments, folder: Path) 
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **attachments.arrays)
     write_bytes(folder / "arrays.npz", arrays.getvalue())
+    card = readable_card(description["name"], plain(description["card"]))
+    write_bytes(folder / CARD_FILE, card.encode())
     _write_sealed(description, folder)  # Last: a folder without it is no model.
 
 

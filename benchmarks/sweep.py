@@ -35,7 +35,7 @@ def fit_each(
     for fold in folds:
         rows = features[fold.train, 0]
         model = LogisticRegression(
-            C=c / rows.var(axis=0).sum(), class_weight="balanced", tol=tol, max_iter=10_000
+            alpha=rows.var(axis=0).sum() / c, class_weight="balanced", tol=tol, max_iter=10_000
         ).fit(rows, labels[fold.train])
         tested = features[fold.test]
         found = model.predict_proba(tested.reshape(-1, tested.shape[-1]))[:, 1]

@@ -2,21 +2,29 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 
 from sonomatch.models.fitting.kernel_mean import Block, fit_kernel_mean
 from sonomatch.models.fitting.logistic import fit_linear_head
 
 
 @given(st.integers(0, 99), st.sampled_from([3, 200]), st.sampled_from([0.01, 1, 100]))
-def test_the_fit_in_the_span_is_scikit_learns(seed, width, c):
+def test_the_fit_is_the_optimum_of_the_class_weighted_loss(seed, width, c):
     random = np.random.default_rng(seed)
     labels = (np.arange(45) % 3 == 0).astype(int)
-    features, unseen = random.normal(size=(2, 45, width)) + 0.4 * labels[:, None]
+    features = random.normal(size=(45, width)) + 0.4 * labels[:, None]
     head = fit_linear_head(features, labels, c)
-    exact = LogisticRegression(C=c, class_weight="balanced", solver="newton-cg", tol=1e-11)
-    exact.fit(head.scaler(features), labels)
-    assert head(unseen) == pytest.approx(exact.decision_function(head.scaler(unseen)), abs=1e-3)
+    pull = c * np.where(labels, 1.5, 0.75) * (labels - expit(head(features)))
+    assert pull.sum() == pytest.approx(0, abs=1e-4 * c)
+    assert head.layers[0][0][:, 0] == pytest.approx(pull @ head.scaler(features), abs=1e-4 * c)
+
+
+def test_constant_features_give_even_odds():
+    rows, features = np.arange(60), np.ones((60, 4))
+    blocks, labels = {"a": Block(features, features[:, None], 1)}, (rows % 3 == 0).astype(int)
+    fit = fit_kernel_mean(blocks, labels, rows * 0, (1,), [(rows[:30], rows[30:])])
+    assert fit.heads["a"](features) == pytest.approx(0)
+    assert fit_linear_head(features, labels, 1)(features) == pytest.approx(0)
 
 
 def test_repeating_a_blocks_features_does_not_raise_its_say():

@@ -25,7 +25,9 @@ def cohort(seed, *, patients=30, width=80, signal=0.5, most=3):
 
 def plain(features, labels, rows, c):
     c /= features[rows].var(axis=0).sum()
-    model = LogisticRegression(C=c, class_weight="balanced", solver="newton-cholesky", tol=1e-12)
+    model = LogisticRegression(
+        alpha=1 / c, class_weight="balanced", solver="newton-cholesky", tol=1e-12
+    )
     return model.fit(features[rows], labels[rows]).decision_function(features)
 
 

@@ -194,7 +194,9 @@ def test_training_across_thresholds_fits_every_copy_and_tests_on_none(problem):
     copies = np.stack([each.by_mass(each.block(arm.block)[:, 0]) for each in arm.features[:3]])
     rows = np.concatenate(copies[:, ~test])
     c = problem.c / 3 / rows.var(axis=0).sum()
-    plain = LogisticRegression(C=c, class_weight="balanced", solver="newton-cholesky", tol=1e-12)
+    plain = LogisticRegression(
+        alpha=1 / c, class_weight="balanced", solver="newton-cholesky", tol=1e-12
+    )
     plain.fit(rows, np.tile(problem.labels[~test], 3))
     tests = [np.flatnonzero(test)]
     scores = problem.score(problem.fit(problem.design(), tests), tests)

@@ -23,7 +23,7 @@ from sonomatch.models.features.context_extractor import ContextExtractor
 from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.finder.looks import BACKBONE
 from sonomatch.models.fitting.heads import Scaler
-from sonomatch.models.fitting.logistic import class_weights, fit_logistic, principal_axes
+from sonomatch.models.fitting.logistic import class_weights, fit_logistic
 from sonomatch.models.weights import fetch_weights
 from sonomatch.progress import track
 
@@ -129,8 +129,7 @@ def fit_heads(
 def _paths(rows: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[k, len(CS), d] and [k, len(CS)], on the features as they come."""
     scaler = Scaler.fit(rows)
-    axes = principal_axes(scaler(rows))
-    reduced = scaler(rows) @ axes
-    fits = np.array([[fit_logistic(reduced, sign, c) for c in CS] for sign in signs.T.astype(int)])
-    coefficients = fits[..., :-1] @ axes.T * scaler.gain
+    scaled = scaler(rows)
+    fits = np.array([[fit_logistic(scaled, sign, c) for c in CS] for sign in signs.T.astype(int)])
+    coefficients = fits[..., :-1] * scaler.gain
     return coefficients, fits[..., -1] - coefficients @ scaler.centre

@@ -10,7 +10,7 @@ error, so folds that will be pooled get a floor under their slope.
 import numpy as np
 from scipy.special import expit, logit
 
-from sonomatch.models.fitting.logistic import MOST_STEPS
+from sonomatch.models.fitting.leave_out import MOST_STEPS
 from sonomatch.stats.calibration import LEAST_SLOPE, platt_targets
 
 POOLED_SPREAD = 3.0  # k above.

@@ -103,13 +103,14 @@ def _fit(
         duals[name] = dual * (block.weight / total / variance)
         kernel += duals[name] @ scaled.T
     values, vectors = np.linalg.eigh(kernel)
-    kept = values > 1e-10 * max(values[-1], 1e-100)
+    values = np.maximum(values, 1e-100)  # Constant features leave a kernel of zeros.
+    kept = values > 1e-10 * values[-1]
     roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
     # The same total for any `rows`, so that validation scores are on the final fit's scale.
     weights = balanced_weights(labels[rows], sets[rows]) * len(labels)
-    fits, fit = [], None
+    fits = []
     for c in cs:
-        fit = fit_logistic(vectors * roots, labels[rows], c, weights=weights, start=fit)
+        fit = fit_logistic(vectors * roots, labels[rows], c, weights=weights)
         shares, bias = vectors @ (fit[:-1] / roots), fit[-1] / len(blocks)
         heads: dict[str, Head] = {
             name: DenseHead.linear(scalers[name], shares @ dual, bias)

@@ -11,8 +11,9 @@ from scipy.linalg import lapack
 from scipy.special import expit
 
 from sonomatch.models.fitting.heads import DenseHead, Scaler
-from sonomatch.models.fitting.logistic import MOST_STEPS, class_weights
+from sonomatch.models.fitting.logistic import class_weights
 
+MOST_STEPS = 100
 TOLERANCE = 1e-5  # Of a Newton step, in log-odds. The error left is about its square.
 WARM_FOLDS, WARM_STEPS = 12, 12
 

@@ -57,7 +57,9 @@ def measure(data: Path) -> dict[str, Any]:
                 spent = seconds(*torch, root / name, root / "torch/results.csv")
                 times.setdefault(f"torch {name}", []).append(spent)
         tables = [pd.read_csv(folder / "results.csv") for folder in (out, root / "torch")]
-    mine, theirs = (table.probability.dropna().to_numpy() for table in tables)
+    mine, theirs = (
+        table.groupby(table.image.map(os.path.basename)).probability.first() for table in tables
+    )
     median = {name: statistics.median(own) for name, own in times.items()}
     rates = {
         side: (COUNT - 1) / (median[f"{side} all"] - median[f"{side} one"])
@@ -68,7 +70,7 @@ def measure(data: Path) -> dict[str, Any]:
         "with_start_up": median["torch all"] / median["assess all"],
         "images_a_second": rates,
         "seconds": times,
-        "largest_difference": float(abs(mine - theirs).max()),
+        "difference": (mine - theirs).abs().describe().to_dict(),
     }
 
 

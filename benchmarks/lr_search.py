@@ -1,9 +1,10 @@
 """The learning-rate search for one fold of the matching-layer arm, against one `fit` after another.
 
 Both sides train ResNet-18's last stage, the matching layer and the same linear head from one start,
-at four rates, for up to six epochs that show the same views, and validate on all six views. Both
-start from decoded images and downloaded weights, and fit that start. Ours is also charged for
-cropping, starting Ray, importing TensorFlow, exporting the network and filling an empty cache.
+at the default rates, on the same views, and validate on all six views. The baseline is the Keras
+guide's, with early stopping: a fit ends at its first epoch that is no better. Both start from
+decoded images and downloaded weights, and fit that start. sonomatch is also charged for cropping,
+starting Ray, importing TensorFlow, exporting the network and filling an empty cache.
 """
 
 import argparse
@@ -52,8 +53,8 @@ def write_fold(data: Path, path: Path, masses: int) -> None:
     table.to_csv(path, index=False)
 
 
-def one_fit_after_another(arm: FinetuneArm) -> tuple[float, dict[float, float]]:
-    """The Keras guide's way. Returns the seconds, and each rate's best validation AUC."""
+def one_fit_after_another(arm: FinetuneArm) -> list[dict[str, float]]:
+    """Each epoch's rate and validation AUC, with the seconds since the first began."""
     from sonomatch.models.runner.network import build_network, keras, split_network
     from sonomatch.models.training.trainable_layers import Dense, Matching, region_pool
 
@@ -67,7 +68,7 @@ def one_fit_after_another(arm: FinetuneArm) -> tuple[float, dict[float, float]]:
 
     training, held_out = whole(fold.train), whole(fold.validation)
     epochs = [list(arm.training_batches(names, fold.train, n + 1)) for n in range(settings.epochs)]
-    aucs: dict[float, list[float]] = {rate: [] for rate in settings.learning_rates}
+    history = []
 
     def pooled_network() -> tuple[Any, Any]:
         trunk, tail = split_network(backbone, build_network(backbone, arm.extractor.weights))
@@ -82,7 +83,7 @@ def one_fit_after_another(arm: FinetuneArm) -> tuple[float, dict[float, float]]:
     views = keras.Model(*pooled_network()).predict(training, verbose=0)
     features = views.reshape(len(fold.train), -1, views.shape[1]).mean(axis=1, dtype=float)
     head = fit_linear_head(features, arm.labels[fold.train], START_C / features.shape[1])
-    for rate, seen in aucs.items():
+    for rate in settings.learning_rates:
         inputs, pooled = pooled_network()
         dense = Dense((features.shape[1], 1))
         dense.load(head)
@@ -91,23 +92,27 @@ def one_fit_after_another(arm: FinetuneArm) -> tuple[float, dict[float, float]]:
             keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True)
         )
 
-        def validate(epoch: int, logs: Any, model: Any = model, seen: list[float] = seen) -> None:
+        def validate(epoch: int, logs: Any, model: Any = model, rate: float = rate) -> None:
             scores = arm.by_mass(fold.validation, model.predict(held_out, verbose=0))
-            seen.append(arm.validate(scores)["validation_auc"])
+            logs["auc"] = arm.validate(scores)["validation_auc"]
+            history.append({"rate": rate, "auc": logs["auc"], "s": time.perf_counter() - began})
 
         model.fit(
             (batch for batches in epochs for batch in batches),
             epochs=settings.epochs,
             steps_per_epoch=len(epochs[0]),
             shuffle=False,
-            callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=validate)],
+            callbacks=[
+                keras.callbacks.LambdaCallback(on_epoch_end=validate),
+                keras.callbacks.EarlyStopping("auc", patience=1, mode="max"),
+            ],
             verbose=0,
         )
-    return time.perf_counter() - began, {rate: max(seen) for rate, seen in aucs.items()}
+    return history
 
 
 def measure(data: Path, quick: bool = False, masses: int = MASSES) -> dict:
-    settings = FinetuneSettings(backbone="tiny" if quick else "resnet18", epochs=2 if quick else 6)
+    settings = FinetuneSettings(backbone="tiny", epochs=2) if quick else FinetuneSettings()
     with tempfile.TemporaryDirectory() as scratch:
         manifest, cache = Path(scratch, "manifest.csv"), Cache(Path(scratch, "cache"))
         write_fold(data, manifest, 20 if quick else masses)
@@ -129,16 +134,22 @@ def measure(data: Path, quick: bool = False, masses: int = MASSES) -> dict:
             # Kept, so that the baseline can run once Ray has gone.
             kept = shutil.copytree(plain.features.folder, Path(scratch, "crops"))
         arm = replace(plain, features=replace(plain.features, folder=kept))
-        theirs, aucs = one_fit_after_another(arm)
+        history = one_fit_after_another(arm)
 
     trial, epoch = search.choice()
+    reached = [each["s"] for each in history if each["auc"] >= epoch["validation_auc"]]
+    theirs = history[-1]["s"]
     return {
         "ratios": {"lr_search": theirs / ours},
         "seconds": {"sonomatch": ours, "keras_fit": theirs},
-        "validation_auc": {"sonomatch": epoch["validation_auc"], "keras_fit": max(aucs.values())},
+        "validation_auc": {
+            "sonomatch": epoch["validation_auc"],
+            "keras_fit": max(each["auc"] for each in history),
+        },
         "chosen": {"learning_rate": trial and trial.rate, "epoch": epoch["epoch"]},
         "sonomatch_trials": search.trial_rows(),
-        "keras_fit_auc_by_rate": {f"{rate:g}": value for rate, value in aucs.items()},
+        "keras_fit_epochs": history,
+        "keras_fit_reached_ours_s": min(reached, default=None),
         "masses": {"train": len(arm.fold.train), "validation": len(arm.fold.validation)},
     }
 

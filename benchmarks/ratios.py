@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sonomatch.runs.atomic import write_json
 
-BENCHMARKS = ("bootstrap", "features", "svm_grid", "sweep", "serve", "lr_search")
+BENCHMARKS = ("bootstrap", "features", "assess", "svm_grid", "sweep", "serve", "lr_search")
 MEASURE = """
 import importlib, sys
 from pathlib import Path

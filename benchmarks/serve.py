@@ -1,11 +1,12 @@
-"""`sonomatch serve` against FastAPI around Keras, over HTTP on loopback with BrEaST's images.
+"""`sonomatch serve` against FastAPI, over HTTP on loopback with BrEaST's images and outlines.
 
 The baselines decode, crop, pool and score with the same code, in FastAPI's thread pool. Only the
-server and the call of the network differ: Keras's `predict`, or the network under `tf.function`.
-The servers take turns, so that a drift in the machine's speed meets them all. The clients and the
-idle servers share the machine with the one under load.
+server and the call of the network differ: `tf.function` or plain ONNX Runtime, in float32. Each
+ratio is against the faster. The servers take turns, so that a drift in the machine's speed meets
+them all. The clients and the idle servers share the machine with the one under load. Images recur
+too seldom for sonomatch to remember any.
 
-    python benchmarks/serve.py SHARED [--model FOLDER] [--quick] [--soak 5000]
+    python benchmarks/serve.py SHARED [--model MODEL] [--quick] [--soak 5000]
 """
 
 import argparse
@@ -20,10 +21,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from csv import DictReader
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
+import baselines
 import httpx
 import numpy as np
 import psutil
@@ -32,18 +33,18 @@ from sonomatch.data.read_scan import read_scan
 from sonomatch.data.source import ScanSource, Upload
 from sonomatch.findings.reply import reply
 from sonomatch.imaging.preprocessing import Preprocessing
-from sonomatch.models.backbones import get_backbone
+from sonomatch.models.backbones import BACKBONES, get_backbone
 from sonomatch.models.features.feature_extractor import FeatureExtractor, Runtime
 from sonomatch.models.features.matching import MatchingLayer
 from sonomatch.models.fitting.heads import DenseHead, Scaler
 from sonomatch.models.saved.calibrated_classifier import CalibratedClassifier
-from sonomatch.models.saved.folder import load_model, save_model
+from sonomatch.models.saved.folder import PRETRAINED, load_model, save_model
 from sonomatch.models.saved.model import Mass, Model
 from sonomatch.models.weights import fetch_weights
 from sonomatch.progress import track
 
 CLIENTS = 16
-BASELINES = ("keras_predict", "tf_function")
+BASELINES = ("onnx_runtime", "tf_function")
 Case = dict[str, Any]
 
 
@@ -90,22 +91,10 @@ def run_baseline(kind: str, folder: Path, port: int) -> None:
     import uvicorn
     from fastapi import FastAPI, File, Form
 
-    from sonomatch.models.runner.network import build_network, keras, tf
-    from sonomatch.models.runner.onnx_export import select
+    class PlainRuntime(Runtime):
+        runner = staticmethod(getattr(baselines, kind))
 
-    @cache
-    def forward(backbone: Any, weights: Any, outputs: tuple[str, ...]) -> Any:
-        network = build_network(backbone, weights)
-        model = keras.Model(network.input, select(network.output, outputs))
-        if kind == "keras_predict":
-            return lambda images: model.predict(images, verbose=0)
-        traced = tf.function(model, input_signature=[tf.TensorSpec(network.input.shape)])
-        return lambda images: {name: x.numpy() for name, x in traced(images).items()}
-
-    class KerasRuntime(Runtime):
-        runner = staticmethod(forward)
-
-    model, runtime, app = load_model(folder), KerasRuntime(), FastAPI()
+    model, runtime, app = load_model(folder), PlainRuntime(), FastAPI()
 
     @app.post("/predict")
     def predict(
@@ -195,11 +184,13 @@ class Load:
         return {"requests": count, "p50_ms": p50, "p99_ms": p99, **rates}
 
 
-def measure(data: Path, quick: bool = False, model: Path | None = None) -> dict:
-    requests, rounds = (cases(data, 16), 1) if quick else (cases(data, 64), 4)
+def measure(data: Path, quick: bool = False, model: str | None = None) -> dict:
+    requests, rounds = (cases(data, 16), 1) if quick else (cases(data, 32), 2)
     results: dict[str, dict[str, Any]] = {}
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as running:
-        model = model or stand_in(Path(scratch), "tiny" if quick else "resnet18", requests[0])
+        model = model or ("tiny" if quick else PRETRAINED)
+        if model in BACKBONES:
+            model = stand_in(Path(scratch), model, requests[0])
         loaded = load_model(model)
         scans = [scan_of(**c["files"], pixel_mm=float(c["data"]["pixel_mm"])) for c in requests]
         expected = [loaded.predict(Mass([scan])).probability for scan in scans]
@@ -214,23 +205,23 @@ def measure(data: Path, quick: bool = False, model: Path | None = None) -> dict:
                 many.send(requests)
         for kind, (one, many) in loads.items():
             answers = np.reshape([*one.answers, *many.answers], (-1, len(requests)))
-            error = float(np.abs(answers - expected).max())
-            if not error < (1e-5 if kind == "sonomatch" else 1e-3):
+            error = float(np.abs(answers - expected).mean())
+            if not error < (1e-6 if kind == "sonomatch" else 0.01):
                 raise RuntimeError(f"{kind} differs from `sonomatch predict` by {error:.1e}")
             results[kind] = {
                 "one_client": one.summary(),
                 "many_clients": many.summary(),
                 "memory_mb": one.server.memory_mb(),
                 "ready_s": one.server.ready_s,
-                "largest_difference": error,
+                "mean_difference": error,
             }
-    ours, ratios = results["sonomatch"], {}
-    for kind, suffix in zip(BASELINES, ("", "_tf_function"), strict=True):
-        many, one = results[kind]["many_clients"], results[kind]["one_client"]
-        ratios[f"serve_throughput{suffix}"] = (
-            ours["many_clients"]["per_second"] / many["per_second"]
-        )
-        ratios[f"serve_latency{suffix}"] = one["p50_ms"] / ours["one_client"]["p50_ms"]
+    ours, theirs = results["sonomatch"], [results[kind] for kind in BASELINES]
+    rate = max(each["many_clients"]["per_second"] for each in theirs)
+    latency = min(each["one_client"]["p50_ms"] for each in theirs)
+    ratios = {
+        "serve_throughput": ours["many_clients"]["per_second"] / rate,
+        "serve_latency": latency / ours["one_client"]["p50_ms"],
+    }
     views = sum(extractor.preprocessing.augmentations for extractor in loaded.extractors)
     return {"ratios": ratios, "model": loaded.name, "views": views, "servers": results}
 
@@ -252,7 +243,9 @@ def soak(data: Path, count: int, model: Path | None = None) -> dict:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of public test data")
-    parser.add_argument("--model", type=Path, help="default: a ResNet-18 with a random head")
+    parser.add_argument(
+        "--model", help="a folder, or a backbone to give a random head; default: pretrained"
+    )
     parser.add_argument("--quick", action="store_true", help="few requests, tiny backbone")
     parser.add_argument("--soak", type=int, metavar="REQUESTS", help="measure only memory")
     parser.add_argument("--baseline", choices=BASELINES, help=argparse.SUPPRESS)

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 from sonomatch.models import runner
-from sonomatch.models.backbones.builder import Convolution
+from sonomatch.models.backbones import get_backbone
+from sonomatch.models.features.matching import MatchingLayer
+from sonomatch.models.features.tokens import CROP_PX, stages_of
 from sonomatch.models.runner import cpu as cpu_runner
 from sonomatch.models.runner import load_runner, runtime_name
 from sonomatch.models.runner.gpu import open_gpu_runner
@@ -20,9 +21,8 @@ from sonomatch.models.runner.network import (
     named_variables,
     save_overlay,
     split_network,
-    tf,
 )
-from sonomatch.models.runner.winograd import MIN_CHANNELS, WinogradConvolution
+from sonomatch.models.weights import fetch_weights
 
 IMAGES = np.random.default_rng(0).standard_normal((19, 64, 64, 3), np.float32)
 
@@ -118,17 +118,17 @@ def test_the_cache_key_follows_the_device_and_the_architectures_code(tiny, tmp_p
     assert len(names) == 4
 
 
-@settings(max_examples=8)
-@given(side=st.integers(1, 15))
-def test_winograd_equals_direct_convolution(side):
-    rng = np.random.default_rng(side)
-    tensors = {
-        "kernel": rng.standard_normal((3, 3, MIN_CHANNELS, 5), np.float32) / 30,
-        "bias": rng.standard_normal(5, np.float32),
-    }
-    x = tf.constant(rng.standard_normal((2, side, side, MIN_CHANNELS), np.float32))
-    fast, direct = (
-        kind("conv", tensors, stride=1, padded=True)(x)
-        for kind in (WinogradConvolution, Convolution)
-    )
-    np.testing.assert_allclose(fast, direct, atol=5e-5)
+def test_an_int8_answer_is_close_and_depends_on_no_other_image(kept, monkeypatch):
+    backbone = get_backbone("dinov2_small").at(CROP_PX)
+    exact, stages = fetch_weights(backbone, kept), stages_of(backbone)
+    greys = gaussian_filter(np.random.default_rng(0).random((3, CROP_PX, CROP_PX)), (0, 2, 2))
+    images = MatchingLayer.usual(backbone)(greys * [[[1]], [[2]], [[0.1]]])
+    expected = load_runner(backbone, exact, stages, folder=kept)(images)["block9"]
+
+    monkeypatch.setattr(runner, "uses_gpu", lambda: True)  # It keeps its arithmetic there too.
+    run = load_runner(backbone, exact.at("int8"), stages, folder=kept, threads=1)
+    found = run(images)["block9"]
+    np.testing.assert_array_equal(found[1], run(images[1:2])["block9"][0])
+    assert 0.01 < np.linalg.norm(found - expected) / np.linalg.norm(expected) < 0.3
+    assert exact.at("int8").digest != exact.digest
+    assert runtime_name(backbone, "gpu", "int8") == runtime_name(backbone, "cpu")

@@ -184,11 +184,13 @@ def test_an_older_model_gets_outlines_from_a_finder_that_never_saw_the_images(
     assert np.isnan(run.table("predictions").probability[6])
 
 
-def test_evaluate_and_predict_agree_on_bare_scans(shared, tmp_path):
+def test_evaluate_and_predict_agree_on_bare_scans(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("sonomatch.cluster.session.connect", lambda _: pytest.fail("Ray started"))
     table = manifest(shared / "data/oasbud_bmode/manifest.csv").drop(columns="mask")
     table = table.drop_duplicates("patient").groupby("label").head(3)
     run = evaluate("pretrained", table, tmp_path / "run", StudySettings(replicates=100))
     expected = [predict("pretrained", image)["probability"] for image in table.image]
     assert any(expected)
+    assert not list(run.path.glob("crops/*_heat.png"))
     found = run.table("predictions").probability.to_numpy()
     assert found == pytest.approx(np.array(expected, float), abs=1e-5, nan_ok=True)

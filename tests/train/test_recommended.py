@@ -175,9 +175,9 @@ def test_a_cohort_trains_as_its_manifest_does(run, folder):
 
 def test_evaluate_agrees_with_predict_at_the_locked_threshold(run, folder, others):
     settings = StudySettings(covariates=("age",), replicates=200)
-    scored = evaluate(
-        run.path / "model", saved(others, folder / "new.csv"), folder / "new", settings
-    )
+    manifest = saved(others, folder / "new.csv")
+    scored = evaluate(run.path / "model", manifest, folder / "new", settings, heat_maps=True)
+    assert len(list(scored.path.glob("crops/*_heat.png"))) == 8
     model, predictions = load_model(run.path), scored.table("predictions")
     assert len(predictions) == 8
     assert predictions.probability.nunique() == 8

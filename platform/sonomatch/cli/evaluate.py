@@ -13,8 +13,9 @@ from sonomatch.experiments.settings import StudySettings
 @click.command("evaluate")
 @click.argument("model", type=click.Path(path_type=Path))
 @experiment_flags(StudySettings, needs_data=True)
-def command(model: Path, **given: Any) -> None:
+@click.option("--heat-maps", is_flag=True, help="Also draw each mass's heat map.")
+def command(model: Path, heat_maps: bool, **given: Any) -> None:
     """Score a locked MODEL, at its own threshold, on other patients."""
     from sonomatch.experiments.evaluate import evaluate
 
-    run_experiment(partial(evaluate, model), StudySettings, given)
+    run_experiment(partial(evaluate, model, heat_maps=heat_maps), StudySettings, given)

@@ -53,6 +53,10 @@ class ClusterOptions(BaseModel):
         default=(), description="A Ray Tune callback's class, as module:Class; repeat the flag."
     )
 
+    @property
+    def needs_ray(self) -> bool:
+        return bool(self.model_dump(exclude={"storage"}, exclude_defaults=True))
+
     @field_validator("tensorboard")
     @classmethod
     def _absolute(cls, folder: Path | None) -> Path | None:

@@ -1,6 +1,7 @@
 """The one way to fan trials out: shared storage, resuming, and Ray started when it is needed."""
 
 import functools
+import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sonomatch.cluster.nodes import Offer, Resources, check_nodes, summon
 from sonomatch.cluster.options import ClusterOptions
 from sonomatch.cluster.start import cluster_address, connect, is_connected
+from sonomatch.cluster.threads import map_on_threads
 from sonomatch.cluster.trial import Device, Task, TrialContext, TrialFunction, can_use_gpu
 from sonomatch.errors import InputError
 from sonomatch.progress import say, track
@@ -86,12 +88,16 @@ class Session:
         device: where the networks compute. Only a GPU that TensorFlow can use counts.
     """
 
-    def __init__(self, options: ClusterOptions, root: Path, work: Path, workers: _Workers) -> None:
+    def __init__(
+        self, options: ClusterOptions, root: Path, work: Path, workers: _Workers, in_process: bool
+    ) -> None:
         self.cache, self.work = Cache(root, work), work
         self._options, self._workers = options, workers
         self._cpu = self._network = Resources(options.cpus_per_trial or 1)
         asked, usable = options.gpus_per_trial, False
-        if workers.borrowed or cluster_address(options.address):
+        joins = workers.borrowed or cluster_address(options.address)
+        self._in_process = in_process and not joins and not options.needs_ray
+        if joins:
             cards = self._join()
             usable = any(cards.values())
             # Whoever names a share of a cluster's GPUs gets it, whether or not it is of use.
@@ -121,7 +127,8 @@ class Session:
         plain values, Tune shows them as the trial's settings.
         """
         resources, device = (self._network, self.device) if network else (self._cpu, "cpu")
-        context = TrialContext(self.cache, self.work, resources.cpus, device)
+        cpus = (os.process_cpu_count() or 1) if self._in_process else resources.cpus
+        context = TrialContext(self.cache, self.work, cpus, device)
         with self._stamp() as stamp:
             tasks = [
                 Task(name, description, function, config, context, stamp)
@@ -132,7 +139,9 @@ class Session:
             if earlier := len(tasks) - len(unfinished):
                 say(f"{description}: {earlier} of {len(tasks)} trials were finished earlier.")
             try:
-                if unfinished:
+                if unfinished and self._in_process:
+                    map_on_threads(Task.compute, unfinished, description)
+                elif unfinished:
                     self._run(unfinished, description, resources)
             except BaseException as error:
                 stamp.unlink(missing_ok=True)
@@ -183,11 +192,17 @@ class Session:
 
 
 @contextmanager
-def open_session(options: ClusterOptions, *, key: str) -> Iterator[Session]:
-    """The work of the run `key` is kept for resuming, until the block ends without an error."""
+def open_session(
+    options: ClusterOptions, *, key: str, in_process: bool = False
+) -> Iterator[Session]:
+    """The work of the run `key` is kept for resuming, until the block ends without an error.
+
+    With `in_process`, trials run on threads here unless there is a cluster, or `options` need Ray.
+    That suits trials that only run networks, which share the cores among themselves.
+    """
     root = named_storage(options.storage) or cache_root()
     with Cache(root).working(key) as work, keep_workers() as workers, ExitStack() as ending:
         if options.callbacks or options.tensorboard:  # They follow this experiment and no other.
             workers.close_pool()
             ending.callback(workers.close_pool)
-        yield Session(options, root, work, workers)
+        yield Session(options, root, work, workers, in_process)

@@ -77,8 +77,8 @@ class Task:
         return load_tree(self.record)["result"]
 
     def run(self, on_report: Callable[[dict[str, Any]], None]) -> None:
-        cache = RecordingCache(self.context.cache.root, self.context.work)
-        check_stamp(self.stamp, cache.root)
+        """In a worker, whose process it may configure."""
+        check_stamp(self.stamp, self.context.cache.root)
         limit_threads(self.context.threads)
         if self.context.device == "cpu":  # Ray leaves every GPU visible to who asked for none.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -87,6 +87,10 @@ class Task:
                 f"TensorFlow can't use the GPU of the node {os.uname().nodename}. Install NVIDIA's "
                 "driver and `pip install '.[gpu]'` there, or give --gpus-per-trial 0."
             )
+        self.compute(on_report)
+
+    def compute(self, on_report: Callable[[dict[str, Any]], None] | None = None) -> None:
+        cache = RecordingCache(self.context.cache.root, self.context.work)
         result = self.function(self.config, replace(self.context, cache=cache, on_report=on_report))
         save_tree(self.record, {"result": result, "entries": sorted(cache.used)})
 

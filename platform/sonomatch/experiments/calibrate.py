@@ -77,6 +77,7 @@ def calibrate(
             plan=plan,
             preprocessing=locked.model.extractors[0].preprocessing,
             depends_on={"model": locked.digest},
+            in_process=True,
             **locked.outlining,
         ) as study,
     ):

@@ -15,6 +15,8 @@ def evaluate(
     out: str | Path,
     settings: StudySettings | None = None,
     cluster: ClusterOptions | None = None,
+    *,
+    heat_maps: bool = False,
 ) -> Run:
     """Score a saved model, at its locked threshold, on patients that it was not trained on.
 
@@ -23,6 +25,8 @@ def evaluate(
         data: anything that `load_cohort` takes, or a `Cohort`. With a split, only its test
             patients are scored. Rows without an outline get a found one.
         out: the run folder.
+        cluster: without options or a cluster to join, no Ray is started.
+        heat_maps: also draw each mass's heat map, for the dashboard and the report.
 
     Example:
         >>> run = evaluate("pretrained", "hospital/manifest.csv", "runs/outside")
@@ -39,10 +43,11 @@ def evaluate(
         plan=lambda cohort: [locked.plan(cohort, settings.covariates)],
         preprocessing=locked.model.extractors[0].preprocessing,
         depends_on={"model": locked.digest},
+        in_process=True,
         **locked.outlining,
     ) as study:
         locked = locked.shared(study)
         with study.run.timed("features"):
             (predictions,) = locked.predict(study)
-        locked.finish(study, predictions)
+        locked.finish(study, predictions, heat_maps=heat_maps)
     return Run.open(study.run.path)

@@ -51,7 +51,7 @@ class Request:
 
 
 def runs_on(extractor: FeatureExtractor | ContextExtractor, device: Device) -> bool:
-    """An ONNX file or a hub model runs on CPUs whatever the device, and its identity says so."""
+    """An ONNX file, a hub model or int8 runs on CPUs whatever the device, as its identity says."""
     return device == "cpu" or extractor.identity(device) != extractor.identity("cpu")
 
 

@@ -19,7 +19,9 @@ from sonomatch.imaging.scan import Scan, Withheld, withhold
 from sonomatch.imaging.signature import find_copies
 from sonomatch.models.features.context_extractor import ContextExtractor
 from sonomatch.models.finder.finder import Finder, without_missed
+from sonomatch.models.finder.looks import BACKBONE
 from sonomatch.models.finder.ready_made import Finders, ready_made_finders
+from sonomatch.models.weights import Precision
 from sonomatch.progress import say
 from sonomatch.runs.hashed import put
 
@@ -33,6 +35,7 @@ class Locator:
     Attributes:
         boxes: whether boxes are turned into outlines too.
         own: a saved model's finder, in place of the ready-made one.
+        precision: that of the ready-made finder.
         methods: sentences on what `locate` did.
     """
 
@@ -40,11 +43,12 @@ class Locator:
     cohort: Cohort
     boxes: bool = False
     own: Finder | None = None
+    precision: Precision = "float32"
     methods: list[str] = field(default_factory=list)
 
     @cached_property
     def finders(self) -> Finders:
-        return ready_made_finders(self.session.cache.weights)
+        return ready_made_finders(self.session.cache.weights, self.precision)
 
     @cached_property
     def seen_in(self) -> list[str | None]:
@@ -71,7 +75,11 @@ class Locator:
         }
         if not todo:
             return [list(scans) for scans in masses]
-        (located,) = self._run(masses, todo, (None,), ())
+        requests = []
+        if self.boxes:  # The model then shares the finder's network, and so each frame's tokens.
+            weights = self._full.weights
+            requests.append(Request(ContextExtractor(backbone=BACKBONE.name, weights=weights)))
+        (located,) = self._run(masses, todo, (None,), tuple(requests))
         self._describe(list(todo), located)
         return located
 
@@ -106,11 +114,13 @@ class Locator:
     ) -> list[list[list[Staged]]]:
         trials: dict[str, _Search] = {}
         for seen in dict.fromkeys(self.seen_in[row] for row in todo):
-            finder = self.finders.without[seen] if seen else self._full()
+            finder = self.finders.without[seen] if seen else self._full
             names = [name for row in todo if self.seen_in[row] == seen for name in todo[row]]
             for part in batched(names, SCANS_PER_TRIAL, strict=False):
                 trials[f"find-{len(trials)}"] = _Search(finder, part, withheld, requests)
-        results = self.session.run(_search, trials, description="Finding outlines", network=True)
+        results = self.session.run(
+            _search, trials, description="Finding outlines", network=self.precision == "float32"
+        )
         found = {old: new for result in results.values() for old, new in result.items()}
         return [
             [
@@ -122,6 +132,7 @@ class Locator:
             for way in range(len(withheld))
         ]
 
+    @cached_property
     def _full(self) -> Finder:
         """With its backbone on storage that the workers see."""
         if self.own is None:
@@ -168,7 +179,8 @@ def _search(search: _Search, context: TrialContext) -> dict[str, list[dict[str, 
             for what in search.withheld
         ]
         found[name] = [vars(stage_scan(context.work, scan)) for scan in scans]
-        for request, scan in product(search.requests, [given, *scans]):
+        drawn = [] if None in search.withheld else [given]
+        for request, scan in product(search.requests, [*drawn, *scans]):
             if not cache.has(key := cache.key(request.key(cache, context.device), scan.digest)):
                 cache.put(key, request.extractor.features(request.apply(scan), runtime_of(context)))
     return found

@@ -40,7 +40,9 @@ class LockedModel:
     @property
     def outlining(self) -> dict[str, Any]:
         """For `open_study`: a model without a finder of its own takes boxes as they are."""
-        return {"finder": self.model.finder, "boxes": self.model.finder is not None}
+        if not (finder := self.model.finder):
+            return {}
+        return {"finder": finder, "boxes": True, "precision": finder.weights.precision}
 
     def adapt[Settings: StudySettings](self, settings: Settings) -> Settings:
         """Read RF as the model's training did, unless the user says otherwise."""
@@ -122,7 +124,12 @@ class LockedModel:
         return answers
 
     def finish(
-        self, study: Study, predictions: Sequence[Prediction], methods: Sequence[str] = ()
+        self,
+        study: Study,
+        predictions: Sequence[Prediction],
+        methods: Sequence[str] = (),
+        *,
+        heat_maps: bool = True,
     ) -> pd.DataFrame:
         """Write the run of these answers, and return its rows of predictions.csv."""
         fold = study.folds[0]
@@ -131,7 +138,10 @@ class LockedModel:
         if len(unfamiliar := unanswered[unanswered.no_answer != NOT_FOUND]):
             study.run.write_table("unfamiliar", unfamiliar[["lesion", "patient"]])
         methods = [*self._methods(predictions), *methods]
-        study.explain(self.model.name, unanswered.index)
+        if heat_maps:
+            study.explain(self.model.name, unanswered.index)
+        else:
+            study.run.note(explained=self.model.name, heat_maps=False)
         study.finish([table], methods, None, locked=self.model)
         return table
 

@@ -30,7 +30,7 @@ from sonomatch.models.saved.card import make_card
 from sonomatch.models.saved.folder import amend_model, save_model
 from sonomatch.models.saved.model import NOT_FOUND, Model, inputs_of
 from sonomatch.models.saved.out_of_distribution import DistributionCheck
-from sonomatch.models.weights import Weights, fetch_weights
+from sonomatch.models.weights import Precision, Weights, fetch_weights
 from sonomatch.progress import say, track
 from sonomatch.report.pictures import save_roc
 from sonomatch.runs.writer import RunWriter, check_out
@@ -260,6 +260,8 @@ def open_study(
     depends_on: dict[str, str] | None = None,
     boxes: bool = False,
     finder: Finder | None = None,
+    precision: Precision = "float32",
+    in_process: bool = False,
 ) -> Iterator[Study]:
     """Check everything that can be checked, then open the run folder and stage the scans.
 
@@ -270,6 +272,8 @@ def open_study(
         depends_on: digests of other inputs, such as a model; a resumed run must have the same.
         boxes: whether the finder turns boxes into outlines, besides points and bare scans.
         finder: a saved model's own, in place of the ready-made one.
+        precision: that of the ready-made finder.
+        in_process: as in `open_session`.
     """
     out = output_path(Path(out))
     check_out(out)
@@ -307,12 +311,12 @@ def open_study(
             seed=settings.seed,
             data=described | {"simulated": cohort.simulated},
         ) as run,
-        open_session(cluster or ClusterOptions(), key=run.key) as session,
+        open_session(cluster or ClusterOptions(), key=run.key, in_process=in_process) as session,
     ):
         run.note(device=session.device)
         run.write_table("folds", folds_table(cohort.masses, folds))
         run.write_json("audit", cohort.audit)
-        locator = Locator(session, cohort, boxes=boxes, own=finder)
+        locator = Locator(session, cohort, boxes=boxes, own=finder, precision=precision)
         scans = _stage(run, locator, preprocessing)
         study = Study(cohort, folds, settings, run, session, locator, scans)
         if cohort.simulated:

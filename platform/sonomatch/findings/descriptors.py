@@ -72,11 +72,13 @@ class DescriptorHeads:
         """Whether the model's features are those that the heads were trained on."""
         # A finder holds the published backbone as converted on the machine that trained the
         # model, where the last bits, and so the digest, may have come out otherwise.
-        published = {self.weights.item(), model.finder and model.finder.weights.digest}
+        published = {self.weights.item()}
+        if model.finder:
+            published.add(model.finder.weights.at("float32").digest)
         return self.preprocessing.item() == PREPROCESSING_VERSION and any(
             isinstance(each, ContextExtractor)
             and each.mirror
-            and each.weights.digest in published
+            and each.weights.at("float32").digest in published
             and each.blocks.keys() >= set(self.blocks.tolist())
             for each in model.extractors
         )

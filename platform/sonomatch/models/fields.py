@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
-from sonomatch.models.weights import Weights
+from sonomatch.models.weights import Precision, Weights
 
 
 @dataclass
@@ -32,7 +32,8 @@ def _load_array(value: Any, info: ValidationInfo[Attachments]) -> np.ndarray:
 
 def _dump_weights(weights: Weights, info: SerializationInfo[Attachments]) -> dict[str, Any]:
     info.context.weight_files.update(weights.files)
-    return {"files": [file.name for file in weights.files], "pretrained": weights.pretrained}
+    stored = {"files": [file.name for file in weights.files], "pretrained": weights.pretrained}
+    return stored if weights.precision == "float32" else stored | {"precision": weights.precision}
 
 
 def _load_weights(value: Any, info: ValidationInfo[Attachments]) -> Weights:
@@ -43,7 +44,9 @@ def _load_weights(value: Any, info: ValidationInfo[Attachments]) -> Weights:
     ):
         raise ValueError("weight files must be named by their digest")
     files = tuple(info.context.weight_folder / name for name in value["files"])
-    return Weights(files, pretrained=value["pretrained"])
+    if (precision := value.get("precision", "float32")) not in get_args(Precision):
+        raise ValueError(f"the precision {precision} is unknown")
+    return Weights(files, value["pretrained"], precision)
 
 
 Array = Annotated[np.ndarray, PlainValidator(_load_array), PlainSerializer(_dump_array)]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from safetensors.numpy import load_file, save
@@ -16,6 +17,8 @@ from sonomatch.models.backbones.checkpoint import Tensors, check_intact
 from sonomatch.progress import say
 from sonomatch.runs import hashed
 from sonomatch.runs.hashed import file_digest
+
+Precision = Literal["float32", "int8"]
 
 SUFFIX = ".safetensors"
 CONVERSION = 1  # Raise this when a checkpoint's conversion, or a hub model's export, changes.
@@ -30,6 +33,8 @@ class Weights:
             tensors in later ones replace those in earlier ones. A custom backbone has one ONNX
             file.
         pretrained: false only for random weights.
+        precision: the arithmetic of the matrix products. The files always hold float32. "int8" is
+            for DINOv2, on CPUs.
 
     Example:
         >>> fetch_weights("tiny", Path("weights")).read()["stage1.kernel"].shape
@@ -38,11 +43,16 @@ class Weights:
 
     files: tuple[Path, ...]
     pretrained: bool
+    precision: Precision = "float32"
+
+    def at(self, precision: Precision) -> Weights:
+        return replace(self, precision=precision)
 
     @property
     def digest(self) -> str:
-        """Identifies the content, wherever the files are kept."""
-        return hashlib.sha256(" ".join(file.stem for file in self.files).encode()).hexdigest()
+        """Identifies the content and the precision, wherever the files are kept."""
+        parts = [file.stem for file in self.files] + ["int8"] * (self.precision == "int8")
+        return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     def read(self) -> Tensors:
         tensors: Tensors = {}

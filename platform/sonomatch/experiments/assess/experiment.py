@@ -4,20 +4,17 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from threadpoolctl import threadpool_limits
-
 from sonomatch.cluster.options import ClusterOptions
 from sonomatch.cluster.paths import output_path
+from sonomatch.cluster.threads import map_on_threads
 from sonomatch.cluster.trial import source_digest
 from sonomatch.errors import InputError
 from sonomatch.experiments.assess import tables
-from sonomatch.experiments.assess.case import Case
 from sonomatch.experiments.assess.examine import Examiner
 from sonomatch.experiments.assess.inputs import read_inputs
 from sonomatch.experiments.assess.settings import AssessSettings
@@ -28,16 +25,12 @@ from sonomatch.findings.row import Row
 from sonomatch.models.features.feature_extractor import Runtime
 from sonomatch.models.saved.folder import PRETRAINED, load_model, model_digest
 from sonomatch.models.saved.model import Model
-from sonomatch.progress import track
 from sonomatch.runs.digest import digest
 from sonomatch.runs.formulas import unescape
 from sonomatch.runs.hashed import file_digest
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# More cases at once would push each other's pictures out of `tokens_of`'s memory.
-MOST_THREADS = 6
 
 
 @dataclass(frozen=True)
@@ -117,7 +110,7 @@ def assess(
 
             done = examine_on_cluster(inputs.cases, examiner, cluster)
         else:
-            done = _examine_here(inputs.cases, examiner)
+            done = map_on_threads(examiner, inputs.cases, "Assessing")
         keys, skipped, files = [key for key, _ in done], inputs.skipped, []
         calls = _write_results(folder, keys, model)
         # Objects of an earlier run might otherwise be sent to a PACS with these results.
@@ -129,18 +122,6 @@ def assess(
         reasons = ({"file": str(file), "reason": reason} for file, reason in skipped.items())
         folder.write_csv("skipped.csv", ("file", "reason"), reasons)
     return Assessment(folder.path, len(keys), sum(old for _, old in done), calls, skipped, files)
-
-
-def _examine_here(cases: Sequence[Case], examiner: Examiner) -> list[tuple[str, bool]]:
-    """While one case is in the network, others are read or drawn."""
-    threads = min((os.process_cpu_count() or 1) + 1, MOST_THREADS)
-    # BLAS's idle threads would spin on the cores that the network needs.
-    with threadpool_limits(1), ThreadPoolExecutor(threads, "assess") as pool:
-        done = pool.map(examiner, cases, buffersize=8 * threads)
-        try:
-            return list(track(done, "Assessing", total=len(cases)))
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def _write_results(folder: ResultsFolder, keys: Sequence[str], model: Model) -> dict[str, int]:

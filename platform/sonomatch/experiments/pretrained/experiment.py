@@ -66,6 +66,7 @@ def rebuild(
             plan=partial(plan_folds, settings=training),
             preprocessing=PICTURES,
             depends_on={"finder": f"{settings.steps} steps, {len(normals)} normal images"},
+            precision=training.precision,
         ) as study:
             with study.run.timed("finder"):
                 finders = _train_finders(study, normals, settings)
@@ -129,4 +130,7 @@ def _train_finders(study: Study, normals: list[Scan], settings: RebuildSettings)
         steps=settings.steps,
         seed=settings.seed,
     )
+    # The decoders learn from exact tokens, and so serve models of either precision.
+    weights = finders[ALL_SETS].weights.at(study.locator.precision)
+    finders = {name: own.model_copy(update={"weights": weights}) for name, own in finders.items()}
     return Finders(finders.pop(ALL_SETS), finders, {k: np.stack(v) for k, v in signatures.items()})

@@ -24,6 +24,7 @@ from sonomatch.models.finder.looks import BACKBONE
 from sonomatch.models.saved.calibrated_classifier import SITE_CANCERS
 from sonomatch.models.saved.folder import load_model
 from sonomatch.models.saved.model import inputs_of
+from sonomatch.progress import say
 from sonomatch.report.pictures import save_learning_curve
 from sonomatch.runs.run import Run
 
@@ -59,6 +60,7 @@ def train(
         plan=partial(plan_folds, settings=settings),
         preprocessing=PICTURES,
         boxes=finds,
+        precision=settings.precision if finds else "float32",
     ) as study:
         cross_validate(study, settings)
     return Run.open(study.run.path)
@@ -83,10 +85,12 @@ def plan_folds(cohort: Cohort, settings: TrainSettings) -> list[Fold]:
 
 def cross_validate(study: Study, settings: TrainSettings) -> None:
     """The model gets the study's finder if that takes boxes: they then share a backbone."""
-    extractors = [
-        ContextExtractor(backbone=name, weights=study.weights(spec, settings.weights_of(name)))
-        for name, spec in settings.specs.items()
-    ]
+    extractors = []
+    for name, spec in settings.specs.items():
+        weights = study.weights(spec, settings.weights_of(name)).at(settings.precision_of(name))
+        extractors.append(ContextExtractor(backbone=name, weights=weights))
+        if weights.precision == "int8" and study.session.device == "gpu":
+            say("int8 runs on the CPUs. Give --precision float32 to use the GPU.")
     if flat := [each.network for each in extractors if not each.network.has_maps]:
         raise InputError(
             f"{flat[0]}: expected feature maps, to pool inside the mass, found only a vector. "
@@ -226,7 +230,11 @@ def _trials_table(fitted: dict[str, Any]) -> pd.DataFrame:
 def _describe(
     study: Study, settings: TrainSettings, extractors: list[ContextExtractor], sites: int
 ) -> list[str]:
-    networks = " and ".join(settings.title_of(each.network) for each in extractors)
+    networks = " and ".join(
+        settings.title_of(each.network)
+        + " (quantised to 8 bits)" * (each.weights.precision == "int8")
+        for each in extractors
+    )
     covariates = "".join(f" and {name}" for name in settings.covariates)
     design = f"{settings.folds} stratified, patient-grouped folds gave each mass a held-out score."
     if settings.repeats > 1:

@@ -88,7 +88,6 @@ class BuiltInBackbone(Backbone):
         checkpoint: fetches the publisher's weights, and reads a user's.
         connect: wires the layers, from images [n, px, px, 3] to each stage's map [n, h, w, c], and
             to "vector" [n, d] unless `vector_is_pooled`.
-        winograd: worth it on a CPU where wide 3×3 convolutions are most of the work.
 
     Example:
         >>> get_backbone("resnet18").cut
@@ -96,7 +95,6 @@ class BuiltInBackbone(Backbone):
     """
 
     resizable: bool = True
-    winograd: bool = False
     checkpoint: Checkpoint = field(compare=False, repr=False)
     connect: Callable[[Builder, Tensor], dict[str, Tensor]] = field(compare=False, repr=False)
 

@@ -111,9 +111,9 @@ class Builder:
     ops = ops
     pad = staticmethod(pad)
     normalisation = LayerNormalisation
+    projection = Linear
 
-    def __init__(self, tensors: Tensors, convolution: type[Convolution] = Convolution) -> None:
-        self.convolution = convolution
+    def __init__(self, tensors: Tensors) -> None:
         self.layers: dict[str, Tensors] = defaultdict(dict)
         for key, tensor in tensors.items():
             layer, _, role = key.rpartition(".")
@@ -123,11 +123,11 @@ class Builder:
     def conv(
         self, x: Tensor, name: str, *, stride: int = 1, padded: bool = True, relu: bool = True
     ) -> Tensor:
-        x = self.convolution(name, self._fitting(name, x), stride=stride, padded=padded)(x)
+        x = Convolution(name, self._fitting(name, x), stride=stride, padded=padded)(x)
         return ops.relu(x) if relu else x
 
     def linear(self, x: Tensor, name: str) -> Tensor:
-        return Linear(name, self._fitting(name, x))(x)
+        return self.projection(name, self._fitting(name, x))(x)
 
     def normalise(self, x: Tensor, name: str) -> Tensor:
         return self.normalisation(name, self.layers[name])(x)

@@ -43,7 +43,6 @@ def resnet(layers: int, depths: tuple[int, ...], revision: str, sha256: str) -> 
         title=f"ResNet-{layers}",
         input_px=224,
         stages=STAGES,
-        winograd=layers == 18,
         checkpoint=HubCheckpoint(
             repository=f"timm/resnet{layers}.a1_in1k",
             revision=revision,

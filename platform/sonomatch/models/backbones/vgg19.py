@@ -112,7 +112,6 @@ VGG19 = BuiltInBackbone(
     bgr=True,
     vector_is_pooled=False,
     resizable=False,
-    winograd=True,
     stages=tuple(BLOCKS),
     checkpoint=KerasCheckpoint(),
     connect=connect,

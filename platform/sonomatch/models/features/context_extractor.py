@@ -75,8 +75,9 @@ class ContextExtractor(BaseModel, frozen=True):
 
     def identity(self, device: str = "cpu") -> list[Any]:
         """All that shapes the features besides the scan, for cache keys."""
+        runtime = runtime_name(self.network, device, self.weights.precision)
         return [
-            *(self.kind, self.weights.digest, runtime_name(self.network, device)),
+            *(self.kind, self.weights.digest, runtime),
             *(PREPROCESSING_VERSION, sorted(self.blocks), self.mirror),
         ]
 

@@ -91,8 +91,9 @@ class FeatureExtractor(BaseModel, frozen=True):
 
     def identity(self, device: str = "cpu") -> list[Any]:
         """All that shapes the features besides the scan, for cache keys."""
+        runtime = runtime_name(self.network, device, self.weights.precision)
         return [
-            *(self.weights.digest, runtime_name(self.network, device), sorted(self.blocks)),
+            *(self.weights.digest, runtime, sorted(self.blocks)),
             *(PREPROCESSING_VERSION, self.preprocessing.model_dump(), self.layer.model_dump()),
         ]
 

@@ -69,7 +69,7 @@ class Finder(BaseModel, frozen=True):
 
     def identity(self, device: str = "cpu") -> list[Any]:
         """All that shapes an outline besides the scan, for cache keys."""
-        runtime = runtime_name(BACKBONE, device)
+        runtime = runtime_name(BACKBONE, device, self.weights.precision)
         return [self.weights.digest, runtime, PREPROCESSING_VERSION, digest(self.arrays())]
 
     def find(self, scan: Scan, runtime: Runtime) -> list[Scan]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sonomatch.models.backbones.dinov2 import DINOV2_SMALL
 from sonomatch.models.finder.finder import Finder
-from sonomatch.models.weights import Weights, fetch_weights
+from sonomatch.models.weights import Precision, Weights, fetch_weights
 
 PACKAGED = Path(__file__).parents[1] / "pretrained"
 ALL_SETS = "all"
@@ -47,9 +47,9 @@ class Finders:
 
 
 @cache
-def ready_made_finders(weights_folder: Path) -> Finders:
+def ready_made_finders(weights_folder: Path, precision: Precision = "float32") -> Finders:
     """The packaged finders. Their backbone is downloaded, unless `weights_folder` has it."""
-    return Finders.load(PACKAGED, fetch_weights(DINOV2_SMALL, weights_folder))
+    return Finders.load(PACKAGED, fetch_weights(DINOV2_SMALL, weights_folder).at(precision))
 
 
 def _save(file: Path, arrays: Mapping[str, np.ndarray]) -> None:

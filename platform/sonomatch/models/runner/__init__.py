@@ -91,6 +91,9 @@ def _open(
     batch, lanes = CPU_BATCH, threads
     if isinstance(backbone, CustomBackbone):
         forward = open_custom_runner(backbone, weights.files[0], outputs)
+    elif weights.precision == "int8":
+        # Activations are scaled by their range in a pass, so an image must have one to itself.
+        forward, batch = open_cpu_runner(backbone, weights, outputs, folder), 1
     elif uses_gpu():
         from sonomatch.models.runner.gpu import open_gpu_runner
 

@@ -45,16 +45,40 @@ def bind(model: onnx.ModelProto, tensors: Tensors) -> Tensors:
     return bound
 
 
+def graph_of(
+    backbone: BuiltInBackbone, weights: Weights, outputs: tuple[str, ...], folder: Path
+) -> tuple[onnx.ModelProto, Tensors]:
+    """The graph of these outputs alone, since ONNX Runtime computes all, and the weights."""
+    tensors = weights.read()
+    model = onnx.load_from_string(exported(backbone, weights, tensors, folder).read_bytes())
+    return onnx.utils.Extractor(model).extract_model(["images"], list(outputs)), tensors
+
+
+def quantised(
+    backbone: BuiltInBackbone, weights: Weights, outputs: tuple[str, ...], folder: Path
+) -> Path:
+    key = hashlib.sha256(f"{weights.digest} {outputs} {runtime_name(backbone, 'cpu')}".encode())
+
+    def make() -> bytes:
+        from sonomatch.models.runner.quantised import quantise
+
+        return quantise(*graph_of(backbone, weights, outputs, folder))
+
+    return hashed.made_once(
+        folder, f"{backbone.name}-{backbone.input_px}-int8-{key.hexdigest()[:16]}", ".onnx", make
+    )
+
+
 def open_cpu_runner(
     backbone: BuiltInBackbone, weights: Weights, outputs: tuple[str, ...], folder: Path
 ) -> Callable[[np.ndarray], Tensors]:
     """A function that computes on its caller's thread alone. Threads may share it."""
-    tensors = weights.read()
-    model = onnx.load_from_string(exported(backbone, weights, tensors, folder).read_bytes())
-    # ONNX Runtime would also compute what the outputs do not need.
-    model = onnx.utils.Extractor(model).extract_model(["images"], list(outputs))
-    tensors = bind(model, tensors)
-    session = open_session(model.SerializeToString(), tensors)
+    if weights.precision == "int8":
+        session = open_session(quantised(backbone, weights, outputs, folder).read_bytes())
+    else:
+        model, tensors = graph_of(backbone, weights, outputs, folder)
+        tensors = bind(model, tensors)
+        session = open_session(model.SerializeToString(), tensors)
 
     def run(images: np.ndarray) -> Tensors:
         return dict(zip(outputs, session.run(outputs, {"images": images}), strict=True))

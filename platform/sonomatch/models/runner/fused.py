@@ -10,7 +10,7 @@ from typing import Any
 from onnx import GraphProto, helper
 
 from sonomatch.models.backbones.backbone import Tensor
-from sonomatch.models.backbones.builder import Builder, LayerNormalisation
+from sonomatch.models.backbones.builder import Builder, LayerNormalisation, Linear
 from sonomatch.models.backbones.framework import keras, tf
 
 PLACEHOLDER, DOMAIN = "PyFuncStateless", "com.microsoft"
@@ -36,10 +36,17 @@ class FusedNormalisation(LayerNormalisation):
         return placeholder([x, *held], op_type="LayerNormalization", epsilon=self.EPSILON)
 
 
+class FusedLinear(Linear):
+    def product(self, x: Tensor, kernel: Tensor) -> Tensor:
+        """Keras would flatten the tokens first, which keeps the bias from being fused."""
+        return tf.matmul(x, kernel)
+
+
 class FusedBuilder(Builder):
     """For export only."""
 
     normalisation = FusedNormalisation
+    projection = FusedLinear
 
     def gelu(self, x: Tensor) -> Tensor:
         return self._fused([x], op_type="Gelu")

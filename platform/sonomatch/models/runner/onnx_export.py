@@ -2,12 +2,10 @@
 
 import logging
 import os
-from functools import partial
 
 from onnx import GraphProto, helper, numpy_helper
 
 from sonomatch.models.backbones.backbone import BuiltInBackbone, Tensor
-from sonomatch.models.backbones.builder import Convolution
 from sonomatch.models.runner.fused import DOMAIN, PLACEHOLDER, FusedBuilder, replace_placeholders
 from sonomatch.models.runner.network import (
     build_network,
@@ -16,7 +14,6 @@ from sonomatch.models.runner.network import (
     named_variables,
     tf,
 )
-from sonomatch.models.runner.winograd import WinogradConvolution
 from sonomatch.models.weights import Weights
 
 OPSET = 18
@@ -53,10 +50,7 @@ def export_graph(backbone: BuiltInBackbone, weights: Weights) -> bytes:
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"  # Else it copies the graph before every pass.
     configure()
-    convolution = WinogradConvolution if backbone.winograd else Convolution
-    network = build_network(
-        backbone, weights, builder=partial(FusedBuilder, convolution=convolution)
-    )
+    network = build_network(backbone, weights, builder=FusedBuilder)
     variables = named_variables(network)
 
     def forward(images: Tensor, *values: Tensor) -> list[Tensor]:

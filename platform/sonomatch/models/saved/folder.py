@@ -158,8 +158,9 @@ def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _pretrained(weights_folder: Path) -> Model:
-    finders = ready_made_finders(weights_folder)
     description = json.loads((PACKAGED / "model.json").read_bytes())
+    precision = description["extractors"][0]["weights"].get("precision", "float32")
+    finders = ready_made_finders(weights_folder, precision)
     for extractor in description["extractors"]:
         extractor["weights"] = finders.full.weights
     signatures = np.concatenate(list(finders.signatures.values()))

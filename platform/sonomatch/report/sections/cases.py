@@ -112,6 +112,8 @@ class Cases:
             )
             if covariates := self.run.info.get("settings", {}).get("covariates"):
                 said.append(f"The model also used {', '.join(covariates)}, which the map omits.")
+        elif viewers and not self.run.info.get("heat_maps", True):
+            said.append("For heat maps, repeat `sonomatch evaluate` with --heat-maps.")
         elif viewers and self.explained and not self.is_explained:
             said.append(f"This model has no heat maps: its run drew those of {self.explained}.")
         return " ".join(said)

@@ -45,19 +45,24 @@ SIMULATED = "simulated.json"
 
 def read_manifest(path: Path) -> Listing:
     folder = path.absolute().parent
-    simulated = (folder / SIMULATED).is_file()
     name = (folder.resolve().name or path.stem) if path.stem.lower() == "manifest" else path.stem
     table = _standard(read_table(path, expect=KNOWN), path)
+    simulated = (folder / SIMULATED).is_file() or _lists_simulated_images(table, folder)
     return Listing("simulated" if simulated else name, path, folder, table, simulated=simulated)
 
 
 def read_data_frame(frame: pd.DataFrame) -> Listing:
     """Its relative paths start at the working directory."""
     table, folder = _standard(read_table(frame), DATA_FRAME), Path.cwd()
-    sets = {(folder / image).parent.parent for image in table.get("image", ())}
-    simulated = any(os.path.isfile(path / SIMULATED) for path in sets)  # noqa: PTH113  As below.
+    simulated = _lists_simulated_images(table, folder)
     name = "simulated" if simulated else str(DATA_FRAME)
     return Listing(name, DATA_FRAME, folder, table, simulated=simulated)
+
+
+def _lists_simulated_images(table: pd.DataFrame, folder: Path) -> bool:
+    """So that the mark reaches a manifest that `data import`, `assess` or the user wrote."""
+    sets = {(folder / image).parent.parent for image in table.get("image", ())}
+    return any(os.path.isfile(path / SIMULATED) for path in sets)  # noqa: PTH113  As below.
 
 
 def _standard(table: pd.DataFrame, path: Path) -> pd.DataFrame:

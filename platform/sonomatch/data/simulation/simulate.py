@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,7 @@ def simulate(out: str | Path, *, masses: int = 60, seed: int = 0) -> Path:
         >>> train(simulate("cohort", masses=40), "runs/trial")
     """
     out = Path(out)
-    settings = {"simulated": True, "masses": masses, "seed": seed}
-    _prepare(out, settings)
+    prepare_folder(out, masses, seed, folders=("rf", "masks"), last="manifest.csv")
     rng = np.random.default_rng(seed)
     labels = rng.permutation(np.arange(masses) % 2)
     rows, patient, age = [], 0, 0
@@ -44,7 +44,7 @@ def simulate(out: str | Path, *, masses: int = 60, seed: int = 0) -> Path:
             patient += 1
             age = round(np.clip(rng.normal(48 + 10 * label, 12), 20, 90))
         look = rng.normal(SEPARATION * (label - 0.5))
-        mass = _draw_mass(look, rng)
+        mass = draw_mass(look, rng)
         case = {
             "label": "malignant" if label else "benign",
             "patient": f"p{patient:04}",
@@ -53,9 +53,7 @@ def simulate(out: str | Path, *, masses: int = 60, seed: int = 0) -> Path:
             "pitch_mm": PITCH_MM,
             "age": age,
         }
-        for reader, (error, leaning) in READERS.items():
-            opinion = rng.normal(look + leaning, error)
-            case[f"birads_{reader}"] = CATEGORIES[np.searchsorted(CATEGORY_EDGES, opinion)]
+        case |= {f"birads_{name}": rating for name, rating in draw_ratings(look, rng).items()}
         for scan in range(1, SCANS_PER_MASS + 1):
             rf, outline = scan_mass(mass, rng)
             name = f"{case['lesion']}_{scan}"
@@ -70,21 +68,32 @@ def simulate(out: str | Path, *, masses: int = 60, seed: int = 0) -> Path:
     return out
 
 
-def _prepare(out: Path, settings: dict[str, int]) -> None:
-    if not MIN_MASSES <= settings["masses"] <= MAX_MASSES or settings["seed"] < 0:
+def prepare_folder(out: Path, masses: int, seed: int, *, folders: Sequence[str], last: str) -> None:
+    """Mark `out` as simulated. A folder with the mark but without the file `last` is reused."""
+    if not MIN_MASSES <= masses <= MAX_MASSES or seed < 0:
         raise InputError(
             f"Expected {MIN_MASSES} to {MAX_MASSES:,} masses and a seed of 0 or more, found "
-            f"{settings['masses']} and {settings['seed']}."
+            f"{masses} and {seed}."
         )
-    marker, text = out / MARKER, json.dumps(settings) + "\n"
-    unfinished = marker.is_file() and not (out / "manifest.csv").exists()
+    marker = out / MARKER
+    unfinished = marker.is_file() and (out / folders[0]).is_dir() and not (out / last).exists()
     if out.exists() and not unfinished and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: Expected a new or empty folder, found it in use. Name another.")
-    for folder in ("rf", "masks"):
+    for folder in folders:
         (out / folder).mkdir(parents=True, exist_ok=True)
-    marker.write_text(text, encoding="utf-8")
+    text = json.dumps({"simulated": True, "masses": masses, "seed": seed})
+    marker.write_text(text + "\n", encoding="utf-8")
 
 
-def _draw_mass(look: float, rng: np.random.Generator) -> PhantomMass:
+def draw_mass(look: float, rng: np.random.Generator) -> PhantomMass:
+    """`look` is how malignant the mass looks, on the scale of `SEPARATION`."""
     traits = 1 / (1 + np.exp(-1.5 * rng.normal(look, 0.6, 4)))
     return PhantomMass(rng.uniform(3.2, 5.8), rng.uniform(10.5, 14.5), *traits.tolist())
+
+
+def draw_ratings(look: float, rng: np.random.Generator) -> dict[str, str]:
+    """Each reader's BI-RADS category."""
+    return {
+        reader: CATEGORIES[np.searchsorted(CATEGORY_EDGES, rng.normal(look + leaning, error))]
+        for reader, (error, leaning) in READERS.items()
+    }

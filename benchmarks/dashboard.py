@@ -26,7 +26,7 @@ synthetic = SimpleNamespace(**runpy.run_path(str(TESTS / "report/synthetic_runs.
 PAGES = {
     "Decide": "Subgroups by scanner",
     "Cases": "Errors: 1 to",
-    "Robustness": "One line's way",
+    "Robustness": "The steps that turn one RF line",
     "Search": "Provenance and versions",
     "Try": "Image, DICOM or RF frame",
 }

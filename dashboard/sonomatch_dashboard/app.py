@@ -34,7 +34,8 @@ def open_page(module: str) -> None:
         importlib.import_module(f"sonomatch_dashboard.app_pages.{module}").page(runs)
     notices = [f"The run {name} is left out. {reason}" for name, reason in runs.damaged.items()]
     notices += [
-        f"The run {name} has no results yet ({entry.run.state}). Search shows what it has."
+        f"The run {name} has no results yet ({entry.run.state}). The Search page shows what it "
+        "has recorded."
         for name, entry in runs.entries.items()
         if not entry.models
     ]

@@ -67,7 +67,7 @@ def choose_threshold(selection: Selection) -> Selection:
 
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         st.slider(
-            f"Call a mass malignant from this {unit} up",
+            f"Threshold: a mass with this {unit} or more is called malignant",
             low,
             high,
             step=0.001,
@@ -145,7 +145,14 @@ def select(
     value = last if last and last in options else first or next(iter(options))
     if last and last != value:
         if name == "cohort":
-            show([Text("The cohort that was chosen is gone. This is another.", "warning")])
+            show(
+                [
+                    Text(
+                        "The cohort that you chose is no longer here, so another is shown.",
+                        "warning",
+                    )
+                ]
+            )
         memory.forget(*DEPENDENTS.get(name, ()))
     memory.remember(name, value)
     widget = _widget(name, options)

@@ -47,8 +47,8 @@ def failing():
         ("slow", "is running, but gave no answer within"),
         ("503", "is busy, starting or stopping"),
         ("hang-up", "broke off its answer"),
-        ("404", "is no sonomatch server"),
-        ("printer", "is no sonomatch server"),
+        ("404", "is not a sonomatch server"),
+        ("printer", "is not a sonomatch server"),
     ],
 )
 def test_a_server_that_runs_is_never_said_to_need_starting(failing, monkeypatch, fault, said):

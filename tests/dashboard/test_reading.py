@@ -200,7 +200,7 @@ def check_that_nothing_carries_over(site, page):
     enter(page, "age", "80")
     enter(page, "Frame, from 0", "0")
     expect(
-        page.get_by_text(re.compile("Covariates used: age 80.*The map omits age"))
+        page.get_by_text(re.compile("Covariates used: age 80.*does not show the effect of age"))
     ).to_be_visible()
     expect_answer("first.png", {"age": 80}, mask=site.root / "mask.png")
 

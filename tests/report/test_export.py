@@ -143,7 +143,7 @@ def test_a_bare_run_with_one_class_and_a_damaged_file(synthetic, tmp_path):
     (run / "audit.json").write_text("[]")
     (run / "trials.csv").write_text("cut sho")
     page = write_report([run], tmp_path / "report.html").read_text()
-    assert "An AUC needs both benign and malignant masses" in page
+    assert "needs both benign and malignant masses" in page
     assert page.count("A part is left out") == 3  # The flow, drawn and as a table; the search.
     assert "holds no picture" in page and not re.search(r">\s*(nan|None)\b", page)
 

@@ -97,7 +97,7 @@ def test_a_shortcut_stands_beside_the_results(train):
     texts = [
         block.text for block in leaves(compare.overview(select(train))) if isinstance(block, Text)
     ]
-    assert texts[-1].endswith("no model of the image: outline 0.960.")
+    assert texts[-1].endswith("with these AUCs: outline 0.960.")
 
 
 def test_a_probability_just_under_its_threshold_does_not_look_equal():

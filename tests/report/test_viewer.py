@@ -87,7 +87,7 @@ def test_a_run_with_stretched_crops_says_so():
 def test_a_model_with_covariates_says_that_its_map_omits_them(tmp_path):
     run = shutil.copytree(FORMATS / "v2/run", tmp_path / "run")
     shutil.copytree(FORMATS / "v1/run/crops", run / "crops", dirs_exist_ok=True)
-    assert "also used age, which the map omits" in cases_of(run).gallery("", [0], ids=True).caption
+    assert "also used age, which the heat map" in cases_of(run).gallery("", [0], ids=True).caption
 
 
 def test_a_model_never_shows_anothers_heat_map(run):

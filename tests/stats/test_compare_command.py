@@ -180,5 +180,5 @@ def test_a_run_prints_its_predictive_values_and_ends_on_its_conclusion(study, tm
     printed, result = capsys.readouterr().out, metrics["results"]["m"]
     found, false = 0.05 * result["sensitivity"], 0.95 * (1 - result["specificity"])
     assert f"{100 * found / (found + false):.1f} (" in printed.partition("prevalence of 5%")[2]
-    assert printed.index("17 more in audit.json") < printed.index("Conclusion")
+    assert printed.index("17 more findings") < printed.index("Conclusion")
     assert len(printed.splitlines()) <= 40

@@ -14,7 +14,7 @@ PER_PAGE = 12
 def page(runs: Library) -> None:
     heading(
         "Where is the model right, and where wrong?",
-        "Confidence is a probability's distance from the threshold.",
+        "Confidence is how far a mass's probability lies from the threshold.",
     )
     if not has_results(runs):
         return

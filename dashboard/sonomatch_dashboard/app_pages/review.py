@@ -114,7 +114,7 @@ def _review(review: Review, decisions: Decisions, mass: ListedMass, *, trace: bo
                 type="primary",
                 key=_key(review, mass.key, "advice"),
                 disabled=not rating.unaided,
-                help="This fixes the category above.",
+                help="Once you have seen the advice, you cannot change the category above.",
                 on_click=partial(_saving, review.show_advice, mass),
             )
             return
@@ -173,7 +173,7 @@ def _identity(mass: ListedMass) -> Card:
     }
     title = "A further mass in the same image" if mass.number > 1 else "The case"
     known = [(name, value) for name, value in facts.items() if value]
-    return Card(title, [], known, note="" if known else "Its file names no patient.")
+    return Card(title, [], known, note="" if known else "The image has no patient id.")
 
 
 def _advice(mass: ListedMass) -> Card:
@@ -181,7 +181,11 @@ def _advice(mass: ListedMass) -> Card:
     facts = probability_facts(row.probability, row.threshold, row.birads)
     notes = list(dict.fromkeys(note for view in mass.views for note in view.row.notes))
     if row.probability is not None:
-        notes += [f"This is the advice of {row.model} on the outline as assessed.", HEAT_MAP_KEY]
+        notes += [
+            f"This is the advice of {row.model} for the original outline. It does not change when "
+            "you redraw.",
+            HEAT_MAP_KEY,
+        ]
     facts += descriptor_facts(row.descriptors)
     return Card(f"Advice: {row.call}", [], facts, note=" ".join(notes))
 
@@ -215,12 +219,12 @@ def _output(review: Review) -> None:
             review.write_manifest()
             st.toast("Written.")
         said = (
-            f"The reviewed manifest is {file}. Type labels and patients in {MANIFEST} beside it, "
-            "and they are copied over."
+            f"The reviewed manifest is {file}. If labels or patient ids are missing, type them in "
+            f"{MANIFEST} in the same folder, and they are copied over."
         )
         worklist = review.worklist
         if others := len(worklist.rows) - sum(len(mass.views) for mass in worklist.masses):
-            said += f" Rows that name no record of `assess` are copied without review: {others}."
+            said += f" Rows that `assess` did not write are copied without review: {others}."
         if edited := sorted(each.name for each in file.parent.glob(f"{file.stem}-edited-*")):
             said += f" What you changed in {file.name} itself is kept in {', '.join(edited)}."
         show([Text(said, "note")])

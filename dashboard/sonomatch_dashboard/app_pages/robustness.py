@@ -19,7 +19,7 @@ def page(runs: Library) -> None:
     )
     swept = [name for name, entry in runs.entries.items() if is_swept(entry.run)]
     if not swept:
-        st.markdown("No finished run has a sweep. Make one:")
+        st.markdown("This page needs a finished run of `sonomatch sweep`. To make one:")
         st.code("sonomatch sweep --data manifest.csv --out runs/sweep", language="bash")
         return
     with st.container(horizontal=True):

@@ -25,7 +25,10 @@ def page(runs: Library) -> None:
         remedy = "Reload to follow it" if state == "running" else "Repeat its command to resume it"
         show([Text(f"This run is not finished ({state}). {remedy}.", "warning")])
     with guarded():
-        show(kept(search, runs, name) or [Text("This run has recorded no search.", "note")])
+        show(
+            kept(search, runs, name)
+            or [Text("This run has recorded no hyperparameter search.", "note")]
+        )
     for part in (
         methods.data_check,
         methods.methods,

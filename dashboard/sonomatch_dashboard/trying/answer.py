@@ -85,12 +85,14 @@ class Answer:
             said.append(f"Covariates used: {used or 'none'}.")
         if reply.probability is not None:
             if reply.prevalence:
-                said.append(f"It assumes that {reply.prevalence:.0%} of masses are cancers.")
+                said.append(
+                    f"The probability assumes that {reply.prevalence:.0%} of masses are cancers."
+                )
             if reply.descriptors:
                 said.append("Descriptors are estimates, and do not affect the probability.")
             said.append(HEAT_MAP_KEY)
             if covariates:
-                said.append(f"The map omits {', '.join(covariates)}.")
+                said.append(f"The heat map does not show the effect of {', '.join(covariates)}.")
         # One warning tells programs where to look for the other masses.
         warnings = [Text(line, "warning") for line in reply.warnings if "other_masses" not in line]
         return [Gallery("", cards), *warnings, Text(" ".join(said), "note")]

@@ -84,7 +84,9 @@ class Endpoint:
         try:
             return form.model_validate_json(response.content)
         except ValidationError:
-            raise self._error("is no sonomatch server of this version. Check it") from None
+            raise self._error(
+                "is not a sonomatch server of this version. Check the address"
+            ) from None
 
     def _reason(self, response: httpx.Response) -> str:
         status = response.status_code
@@ -96,7 +98,7 @@ class Endpoint:
         with suppress(ValueError, LookupError, TypeError):
             if status != 404:
                 return f"refused: {response.json()['detail']}".removesuffix(".")
-        return f"is no sonomatch server (HTTP {status}). Check the address"
+        return f"is not a sonomatch server (HTTP {status}). Check the address"
 
     def _error(self, fault: str) -> InputError:
         return InputError(f"The server at {self.address} {fault}.")

@@ -60,10 +60,13 @@ class ScanForm:
                 "pitch_mm": self._number("Line pitch (mm)", 0.0, format="%.4f"),
                 "near_field_mm": self._number("Near field to leave out (mm)", 0.0),
                 "variable": self._text("Array in a MAT or HDF5 file"),
-                "cropped": st.checkbox("It shows the mass alone", key=self.key("cropped")) or None,
+                "cropped": st.checkbox(
+                    "The image is already cropped to the mass", key=self.key("cropped")
+                )
+                or None,
             }
             mask = {
-                "mask_label": self._text("The mask's class that is the mass"),
+                "mask_label": self._text("Class of the mass in the mask"),
                 "mask_orientation": st.selectbox(
                     "The mask's orientation", MASK_ORIENTATIONS, None, key=self.key("orientation")
                 ),
@@ -87,7 +90,11 @@ class ScanForm:
         text = st.text_input(
             "Point x,y or box x,y,w,h", key=self._mark_key, on_change=self._drop_mask, width=200
         )
-        st.button("Find again", on_click=self._start_again, help="Drop your mask, point or box.")
+        st.button(
+            "Find again",
+            on_click=self._start_again,
+            help="Remove your mask, point or box, and let the model find the mass.",
+        )
         return text.strip()
 
     def draw(self, stroke: Stroke) -> None:

@@ -32,8 +32,9 @@ def command(model: Path, data: tuple[Path, ...], out: Path, **given: Any) -> Non
         f"{card['threshold']:.3f} finds the cancers of at least "
         f"{100 * settings.target_sensitivity:g}% of patients like these.\nOn these same masses its "
         f"sensitivity is {facts['apparent_sensitivity']:.1%} and its specificity "
-        f"{facts['apparent_specificity']:.1%}. Those are no test: evaluate it on other patients."
+        f"{facts['apparent_specificity']:.1%}. Those figures are optimistic, so evaluate it on "
+        "other patients."
     )
     if card["marks"]:
         click.echo(f"Caution: {'; '.join(card['marks'])}.")
-    click.echo(f"Model: {out}")
+    click.echo(f"Model: {out} (described in its model_card.md)")

@@ -61,7 +61,7 @@ def _print(report: dict[str, Any]) -> None:
             place = row["dataset"] + (f", row {row['row']}" if row["row"] else "")
             paragraph(f"{place}, {row['image']}: {row['reason']}")
     table(
-        "The label predicted from one thing alone, cross-validated",
+        "Shortcuts: how well each feature alone predicts the label, cross-validated",
         ("", "AUC", ""),
         _shortcut_rows(report),
     )
@@ -96,5 +96,5 @@ def _shortcut_rows(report: dict[str, Any]) -> list[tuple[str, str, str]]:
 
 def _remark(shortcut: dict[str, Any]) -> str:
     if shortcut["kind"] == "verdict":
-        return "a verdict; never a model's input"
+        return "an opinion; never a model's input"
     return "see below" if shortcut["warning"] else ""

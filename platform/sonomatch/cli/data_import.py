@@ -65,11 +65,11 @@ def command(out: Path, **options: Any) -> None:
         f"{labels['malignant']} malignant) from {masses['patient'].nunique()} patients."
     )
     if normal := len(result.manifest) - len(views):
-        click.echo(f"Normal images, which are listed as such and show no mass: {normal}.")
+        click.echo(f"Normal images, which show no mass and are labelled normal: {normal}.")
     if bare := (views["mask"] == "").sum():
         click.echo(
-            f"Images without an outline: {bare}. The finder will outline them: see that each shows "
-            "its row's mass, and delete the others' rows."
+            f"Images without an outline: {bare}. The finder will outline them. Check that each "
+            "shows the mass that its row describes, and delete the row if it does not."
         )
     if result.unmatched:
         click.echo(f"Left out, and listed in {result.unmatched_file}:")

@@ -15,7 +15,7 @@ from sonomatch.experiments.settings import StudySettings
 @experiment_flags(StudySettings, needs_data=True)
 @click.option("--heat-maps", is_flag=True, help="Also draw each mass's heat map.")
 def command(model: Path, heat_maps: bool, **given: Any) -> None:
-    """Score a locked MODEL, at its own threshold, on other patients."""
+    """Test MODEL on new patients, with its threshold unchanged: an external validation."""
     from sonomatch.experiments.evaluate import evaluate
 
     run_experiment(partial(evaluate, model, heat_maps=heat_maps), StudySettings, given)

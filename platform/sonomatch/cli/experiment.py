@@ -94,7 +94,9 @@ def print_run(run: Run) -> None:
     findings = run.json("audit")["findings"]
     remarks = [f"Data check: {finding}" for finding in findings[:MOST_FINDINGS]]
     if len(findings) > MOST_FINDINGS:
-        remarks.append(f"Data check: {len(findings) - MOST_FINDINGS} more in audit.json.")
+        remarks.append(
+            f"Data check: {len(findings) - MOST_FINDINGS} more findings are in audit.json."
+        )
     print_conclusion(metrics, remarks)
     model = ", and the model in model/" * (run.path / "model").exists()
     click.echo(f"\nRun folder: {run.path} (with roc.png{model})")
@@ -109,14 +111,15 @@ def _print_further_results(run: Run) -> None:
             line = f"With {row['given']}: AUC {interval(row, 'auc')}"
             if row.get("no_answer"):
                 line += (
-                    f"; {row['no_answer']} got no answer, and the others {row['auc_answered']:.3f}"
+                    f"; {row['no_answer']} masses got no answer, and the AUC on the rest is "
+                    f"{row['auc_answered']:.3f}"
                 )
             paragraph(line)
     if (repeats := run.table("repeats")) is not None:
         aucs = repeats.auc
         paragraph(
-            f"Each of the {len(aucs)} repeats alone: mean AUC {aucs.mean():.3f}, deviation "
-            f"{aucs.std():.3f}, from {aucs.min():.3f} to {aucs.max():.3f}"
+            f"Each of the {len(aucs)} repeats alone: mean AUC {aucs.mean():.3f}, standard "
+            f"deviation {aucs.std():.3f}, from {aucs.min():.3f} to {aucs.max():.3f}"
         )
     if (curve := run.table("learning_curve")) is not None:
         points = ", ".join(f"{row.auc:.3f} with {row.patients}" for row in curve.itertuples())

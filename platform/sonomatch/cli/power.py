@@ -41,7 +41,7 @@ def command(as_json: bool, **given: Any) -> None:
     )
     paragraph(
         f"Obuchowski and McClish's more cautious formula, which pROC uses, asks for {cautious}. "
-        "Plan on that if a score has few steps, as BI-RADS has."
+        "Use that number if a score has only a few categories, as BI-RADS does."
     )
     if min(sizes["delong"]["malignant"], sizes["delong"]["benign"]) < FEWEST:
         paragraph(f"With under {FEWEST} patients of a class, these numbers are rough.")

@@ -20,28 +20,55 @@ OUTLINED = {
 @click.command("predict")
 @click.argument("model", type=PATH)
 @click.argument("images", metavar="IMAGE...", type=PATH, nargs=-1, required=True)
-@click.option("--mask", "masks", type=PATH, multiple=True, help="The outline; one for each image.")
-@click.option("--box", "boxes", metavar="X,Y,W,H", multiple=True, help="In place of a mask.")
+@click.option(
+    "--mask",
+    "masks",
+    type=PATH,
+    multiple=True,
+    help="A file with the mass's outline. Give one for each image.",
+)
+@click.option(
+    "--box",
+    "boxes",
+    metavar="X,Y,W,H",
+    multiple=True,
+    help="A box around the mass, in place of a mask.",
+)
 @click.option("--point", metavar="X,Y", multiple=True, help="A pixel inside the mass.")
-@click.option("--mask-label", metavar="NAME", multiple=True, help="The mask's class for the mass.")
+@click.option(
+    "--mask-label", metavar="NAME", multiple=True, help="Which class of the mask is the mass."
+)
 @click.option(
     "--mask-orientation",
     metavar="shown|stored|bottom-up|transposed",
     multiple=True,
     help="How the outline lies on the image, where its file leaves that open.",
 )
-@click.option("--cropped", is_flag=True, help="The images show the mass alone.")
-@click.option("--pixel-mm", type=float, multiple=True, help="The side of a pixel.")
-@click.option("--frame", "frames", type=int, multiple=True, help="Of a cine loop, from 0.")
+@click.option("--cropped", is_flag=True, help="The images are already cropped to the mass.")
+@click.option("--pixel-mm", type=float, multiple=True, help="The size of a pixel, in mm.")
+@click.option(
+    "--frame", "frames", type=int, multiple=True, help="The frame of a cine loop, counted from 0."
+)
 @click.option("--variable", "variables", multiple=True, help="The array in a MAT or HDF5 file.")
 @click.option("--sampling-mhz", type=float, help="RF sampling rate.")
 @click.option("--pitch-mm", type=float, help="Distance between RF lines.")
-@click.option("--near-field-mm", type=float, help="Left out of RF's maximum. [default: model's]")
+@click.option(
+    "--near-field-mm",
+    type=float,
+    help="Depth of RF to ignore when finding the strongest echo.  [default: the model's]",
+)
 @click.option("--age", metavar="YEARS", help="Short for --covariate age=YEARS.")
-@click.option("--covariate", metavar="NAME=VALUE", multiple=True, help="If the model takes it.")
+@click.option(
+    "--covariate",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="A covariate that the model was trained with.",
+)
 @click.option("--explain", is_flag=True, help="Add the heat map and the 45–55 dB sweep.")
-@click.option("--pictures", type=PATH, help="Explain, and write the pictures to this folder.")
-@click.option("--json", "as_json", is_flag=True, help="Print the endpoint's reply.")
+@click.option("--pictures", type=PATH, help="Save the heat map in this folder. Implies --explain.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the whole answer as JSON, as the server does."
+)
 def command(
     model: Path,
     images: tuple[Path, ...],
@@ -82,21 +109,27 @@ def command(
 
 def _print(answer: dict[str, Any], pictures: Path | None) -> None:
     if answer["probability"] is None:
-        reason = answer.get("no_answer")
-        click.echo(f"no answer: {reason}" if reason else answer["label"])
+        click.echo(f"No answer: {answer['no_answer']}")
     else:
-        threshold = answer["threshold"]
-        rule = "no threshold" if threshold is None else f"threshold {threshold:.3f}"
-        click.echo(
-            f"{answer['label']}: probability of malignancy {answer['probability']:.3f} "
-            f"({rule}, model {answer['model']})"
-        )
+        click.echo(f"Probability of malignancy: {_probability(answer, answer['threshold'])}")
         _print_details(answer, pictures)
+    click.echo(f"Model: {answer['model']}")
     for warning in answer["warnings"]:
         click.echo(f"Warning: {warning}")
 
 
+def _probability(mass: dict[str, Any], threshold: float | None) -> str:
+    """A threshold that misses few cancers is low, so a mass above it is not called "malignant"."""
+    if threshold is None:
+        return f"{mass['probability']:.3f}; the model has no threshold, so it makes no call"
+    return f"{mass['probability']:.3f}, {mass['call']} of {threshold:.3f}"
+
+
 def _print_details(answer: dict[str, Any], pictures: Path | None) -> None:
+    if answer["birads"]:
+        prevalence = answer["prevalence"]
+        assumed = f", assuming that {prevalence:.0%} of masses are cancers" if prevalence else ""
+        click.echo(f"BI-RADS range: {answer['birads']}{assumed}")
     outlines = answer.get("outlines") or []
     for view, outline in enumerate(outlines, 1):
         if outline["source"] in OUTLINED and outline["box"]:
@@ -104,25 +137,26 @@ def _print_details(answer: dict[str, Any], pictures: Path | None) -> None:
             click.echo(f"{OUTLINED[outline['source']]}{where}: {_box(outline['box'])}")
     _print_reading(answer)
     for other in answer.get("other_masses") or []:
-        probability = other["probability"]
-        score = "" if probability is None else f", probability of malignancy {probability:.3f}"
-        click.echo(f"Another mass, at {_box(other['box'])}: {other['label']}{score}")
+        result = other["call"]
+        if other["probability"] is not None:
+            result = f"probability of malignancy {_probability(other, answer['threshold'])}"
+        click.echo(f"Another mass, at {_box(other['box'])}: {result}")
     if sweep := answer.get("threshold_sweep"):
         emulated = " (emulated)" if sweep["emulated"] else ""
-        click.echo(f"Over 45–55 dB{emulated}: {sweep['low']:.3f} to {sweep['high']:.3f}")
+        click.echo(
+            f"Probability at dynamic ranges of 45–55 dB{emulated}: "
+            f"{sweep['low']:.3f} to {sweep['high']:.3f}"
+        )
         click.echo(f"Pictures: {pictures}" if pictures else "--pictures FOLDER saves the heat map.")
 
 
 def _print_reading(answer: dict[str, Any]) -> None:
-    if answer["birads"]:
-        prevalence = answer["prevalence"]
-        assumed = f", if {prevalence:.0%} of masses are cancers" if prevalence else ""
-        click.echo(f"That is {answer['call']}, in the range of BI-RADS {answer['birads']}{assumed}")
     for each in filter(None, answer["measurements"]):
         size = f"{each['width_mm']} mm wide, {each['height_mm']} mm high"
-        size = "scale unknown" if each["width_mm"] is None else size
+        size = "unknown, since the image has no scale" if each["width_mm"] is None else size
         depth = "" if each["depth_mm"] is None else f", {each['depth_mm']} mm below the skin"
-        click.echo(f"Size: {size}{depth}; {each['orientation']}")
+        click.echo(f"Size: {size}{depth}")
+        click.echo(f"Orientation: {each['orientation']}")
     if terms := answer["descriptors"]:
         click.echo(f"Descriptors: {'; '.join(f'{name}: {term}' for name, term in terms.items())}")
 

@@ -13,7 +13,7 @@ from sonomatch_serve.options import ServeOptions
 @click.argument("model", type=click.Path(path_type=Path))
 @flags(ServeOptions)
 def command(model: Path, **given: Any) -> None:
-    """Answer for MODEL over HTTP, until Ctrl-C.
+    """Serve MODEL over HTTP, until Ctrl-C.
 
     If SONOMATCH_API_KEY is set, requests must carry that key.
     """

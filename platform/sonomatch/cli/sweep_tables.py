@@ -80,7 +80,7 @@ def _print_paper_style(paper: Json | None) -> None:
                 name = f"  {title} (setting picked by the label)"
             rows.append((name, *figures, p_value(against.get(case))))
     table(
-        "Paper style: only for setting beside the papers",
+        "Paper style: optimistic, and only for comparison with the papers",
         ("", *paper_style.COLUMNS.values(), "p against regular, small by design"),
         rows,
     )

@@ -136,7 +136,7 @@ def _print_aided(study: Json, results: Json) -> None:
         if part["average"]
     }
     table(
-        f"Change with advice: aided less unaided{count}",
+        f"Change with advice: aided minus unaided{count}",
         ("", *(MEASURES[measure] for measure in study)),
         (
             (name, *(cells.get(measure, NONE) for measure in study))
@@ -169,7 +169,7 @@ def _print_subgroups(metrics: Json, column: str, names: Sequence[str], full: boo
 
 def _print_paper_style(paper: Json) -> None:
     table(
-        "Paper style: only for setting beside the papers",
+        "Paper style: optimistic, and only for comparison with the papers",
         ("", *paper_style.COLUMNS.values()),
         (
             (f"{name} ({r['caveat']})", *(deviation(r, key) for key in paper_style.COLUMNS))

@@ -11,7 +11,7 @@ from sonomatch.experiments.train.settings import TrainSettings
 @click.command("train")
 @experiment_flags(TrainSettings)
 def command(**given: Any) -> None:
-    """Train the recommended model."""
+    """Train the recommended model, and cross-validate it."""
     from sonomatch.experiments.train.experiment import train
 
     run_experiment(train, TrainSettings, given)

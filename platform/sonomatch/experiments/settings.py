@@ -45,7 +45,10 @@ class CalibrationSettings(StudySettings, frozen=True):
         0.95, gt=0, lt=1, description="The share of patients whose cancers must be found."
     )
     confidence: float = Field(
-        0.9, ge=0.5, lt=1, description="How sure it must be that the threshold reaches that."
+        0.9,
+        ge=0.5,
+        lt=1,
+        description="The confidence with which the threshold must reach that sensitivity.",
     )
 
 
@@ -64,7 +67,10 @@ class ExperimentSettings(StudySettings, frozen=True):
         "other levels. `set` stands for the data set.",
     )
     target_sensitivity: float = Field(
-        0.95, gt=0, le=1, description="The threshold is set for this on validation scores."
+        0.95,
+        gt=0,
+        le=1,
+        description="The sensitivity that the threshold must reach on validation patients.",
     )
 
     @property
@@ -173,7 +179,7 @@ class PaperSettings(WeightsSettings, frozen=True):
     PAPER: ClassVar[dict[str, Any]] = {}
 
     preset: Literal["paper"] | None = Field(
-        None, description="Follow the paper. Any setting given beside it wins."
+        None, description="Use the paper's settings. Any other flag overrides them."
     )
     preprocessing: Preprocessing = Preprocessing()
 

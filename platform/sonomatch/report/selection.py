@@ -165,9 +165,9 @@ class Selection:
         if cohort.relabelled:
             counts = ", ".join(f"{run} ({n:,})" for run, n in cohort.relabelled.items())
             notes.append(
-                f"Some of these masses have another label in {counts}. A run is measured against "
-                "its own labels only, and so is under another cohort. Repeat the run whose labels "
-                "are out of date."
+                f"Some of these masses have another label in {counts}. Each run is measured "
+                "against its own labels, so those results are under another cohort. Repeat the "
+                "run whose labels are out of date."
             )
         return [*notes, *cohort.aligned.notes]
 

@@ -9,7 +9,9 @@ from sonomatch.imaging.pictures import png
 from sonomatch.imaging.scan import Scan
 
 HEAT_MAP, COLOURS = "Heat map", "Matching layer"
-HEAT_MAP_KEY = "In a heat map, orange speaks for malignant and blue for benign."
+HEAT_MAP_KEY = (
+    "In a heat map, orange regions raise the score for malignancy and blue regions lower it."
+)
 BARS_MM = (20, 10, 4, 2, 1)  # Each also halves and quarters into a plain number, for the zoom.
 
 type Layers = Mapping[str, Sequence[bytes]]

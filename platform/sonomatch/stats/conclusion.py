@@ -28,7 +28,10 @@ def conclusion(panel: Panel, results: Results, pairs: list[dict[str, Any]]) -> s
 def _leader(panel: Panel, results: Results, pairs: list[dict[str, Any]]) -> str:
     measured = [name for name in panel.rivals or panel.raters if results[name]["auc"] is not None]
     if not measured:
-        return "An AUC needs both benign and malignant masses, and these are of one class."
+        return (
+            "No AUC can be given: it needs both benign and malignant masses, and these are all "
+            "of one class."
+        )
     ranked = sorted(
         (name for name in measured if panel.raters[name].graded),
         key=lambda name: (name not in panel.models, -results[name]["auc"]),
@@ -49,7 +52,9 @@ def _leader(panel: Panel, results: Results, pairs: list[dict[str, Any]]) -> str:
 
 def _area(name: str, result: dict[str, Any]) -> str:
     low, high = result["auc_low"], result["auc_high"]
-    interval = "too few for an interval" if low is None else f"95% interval {low:.3f} to {high:.3f}"
+    interval = (
+        "too few masses for an interval" if low is None else f"95% interval {low:.3f} to {high:.3f}"
+    )
     return f"{name} has an AUC of {result['auc']:.3f} on {result['n']:,} masses ({interval})."
 
 
@@ -75,7 +80,7 @@ def _against_calls(
             f" ({_evidence(test, key)})"
             for key, test in tests.items()
         )
-        return f"{opening} Beside the average of {len(readers)} readers, {shown}."
+        return f"{opening} Compared with the average of {len(readers)} readers, {shown}."
     paired = next((p["mcnemar"] for p in pairs if (p["a"], p["b"]) == (model, readers[0])), None)
     sentences = [opening, _calls_alone(readers, results)]
     if paired and all(paired[key]["p"] is not None for key in CALL_MEASURES):
@@ -93,7 +98,7 @@ def _evidence(test: dict[str, Any], measure: str) -> str:
 
     difference = shown("difference") + (" points" * (measure != "auc"))
     if test["p"] is None or test["difference_low"] is None:
-        return f"{difference}; too little varies for a test"
+        return f"{difference}; the readings vary too little for a test"
     limits = f"{shown('difference_low')} to {shown('difference_high')}"
     return f"{difference}, 95% interval {limits}; {p_text(test['p'])}"
 
@@ -115,5 +120,5 @@ def _advice(study: dict[str, Any]) -> str:
         sentences.append(f"{subject} {name} {change} ({_evidence(test, measure)}).")
         before = whose
     if undecided:
-        sentences.append("No detectable change is not evidence of none.")
+        sentences.append("A change that could not be detected may still exist.")
     return " ".join(sentences) or "Too few masses were read both with and without advice."

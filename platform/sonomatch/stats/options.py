@@ -42,8 +42,8 @@ class StatsOptions(BaseModel):
     replicates: int = Field(default=2000, ge=20, le=100_000, description="Bootstrap replicates.")
     paper_style: bool = Field(
         default=False,
-        description="Add the papers' table, which flatters models: for setting beside theirs "
-        "only. `--preset paper` turns it on.",
+        description="Add the papers' table, which is optimistic and only for comparison with them. "
+        "`--preset paper` turns it on.",
     )
 
     @field_validator("cut", mode="before")

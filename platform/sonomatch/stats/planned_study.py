@@ -19,7 +19,7 @@ class PlannedStudy(BaseModel):
     auc: float = Field(
         ge=0.5, le=HIGHEST_AUC, description="The AUC expected of the rival, such as a reader."
     )
-    difference: float = Field(0.0, description="The model's true AUC less the rival's.")
+    difference: float = Field(0.0, description="The model's true AUC minus the rival's.")
     margin: float | None = Field(
         None, gt=0, lt=0.5, description="Show non-inferiority at this margin, not a difference."
     )
@@ -27,9 +27,17 @@ class PlannedStudy(BaseModel):
         gt=0, lt=1, description="The share of the study's masses that will be cancers."
     )
     correlation: float = Field(
-        0.5, ge=0, le=0.95, description="Of the two scores, among masses of one class."
+        0.5,
+        ge=0,
+        le=0.95,
+        description="The correlation of the two scores, among masses of one class.",
     )
-    power: float = Field(0.8, ge=0.5, lt=1, description="The chance that the study shows it.")
+    power: float = Field(
+        0.8,
+        ge=0.5,
+        lt=1,
+        description="The chance that the study shows the difference, or non-inferiority.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

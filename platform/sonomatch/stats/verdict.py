@@ -6,8 +6,9 @@ from typing import Any
 from sonomatch.stats.intervals import ALPHA
 
 CALLS_NOTE = (
-    "The AUC of calls is the mean of their sensitivity and specificity. It understates a reader "
-    "beside a graded score, so it enters no comparison."
+    "For a reader who gave only benign or malignant calls, the AUC is the mean of sensitivity "
+    "and specificity. That understates the reader compared with a graded score, so it is not "
+    "used in any test."
 )
 
 
@@ -37,8 +38,8 @@ def verdict(pair: dict[str, Any]) -> str:
         sentence = f"{pair[higher]} ranks these masses better than {pair[lower]} ({evidence})"
     elif pair["p"] < ALPHA:  # "No difference" would contradict the interval beside it.
         sentence = (
-            f"{pair[higher]} ranks these masses better than {pair[lower]}, but among so many "
-            f"pairs that may be chance ({evidence})"
+            f"{pair[higher]} ranks these masses better than {pair[lower]}, but with this many "
+            f"pairs tested, that may be chance ({evidence})"
         )
     else:
         sentence = (
@@ -64,7 +65,7 @@ def no_answer_notes(results: dict[str, dict[str, Any]]) -> list[str]:
             notes.append(
                 f"{name} gave no answer for {count:,} of {result['n']:,} masses. Each counts as a "
                 "wrong call and takes the worst rank in the AUC."
-                + ("" if rest is None else f" Among the others its AUC is {rest:.3f}.")
+                + ("" if rest is None else f" On the remaining masses its AUC is {rest:.3f}.")
             )
     return notes
 
@@ -76,16 +77,18 @@ def seed_notes(repeats: Mapping[str, str]) -> list[str]:
     firsts = dict.fromkeys(repeats.values())
     return [
         f"{', '.join(repeats)} {'differs' if len(repeats) == 1 else 'differ'} from "
-        f"{', '.join(firsts)} only in the seed. That is chance, not another method, so only the "
-        "lowest seed is tested against others. `sonomatch train --repeats N` pools seeds into one "
-        "estimate, with their spread."
+        f"{', '.join(firsts)} only in the seed. Such runs are one method, so only the one with "
+        "the lowest seed is tested against other models. To pool several seeds into one "
+        "estimate, use `sonomatch train --repeats N`."
     ]
 
 
 def locked_verdict(metrics: dict[str, Any], name: str, target: float | None) -> str:
     """Whether a locked model's threshold and probabilities carried over to these patients."""
     result, fit = metrics["results"][name], metrics["calibration"].get(name)
-    sentences = ["The model makes no calls, so it has no sensitivity."]
+    sentences = [
+        "The model has no threshold and makes no calls, so it has no sensitivity or specificity."
+    ]
     if result["sensitivity"] is not None:
         aim = ""
         if target is not None:
@@ -101,9 +104,9 @@ def locked_verdict(metrics: dict[str, Any], name: str, target: float | None) -> 
     if fit:
         slope = "" if fit["slope"] is None else _with_limits(fit, "slope", ".2f")
         sentences.append(
-            f"Its probabilities averaged {fit['mean_predicted']:.1%} where "
-            f"{fit['mean_observed']:.1%} were malignant"
-            + (slope and f", and the calibration slope, ideally 1, was {slope}")
+            f"Its probabilities averaged {fit['mean_predicted']:.1%}, while "
+            f"{fit['mean_observed']:.1%} of the masses were malignant"
+            + (slope and f". Its calibration slope, which should be near 1, was {slope}")
             + "."
         )
     return " ".join(sentences)

@@ -55,8 +55,8 @@ def describe(shortcut: dict[str, Any]) -> str:
         start = f"The outline alone, without any pixel, predicts the label with AUC {score:.3f}."
         if score >= GIVEAWAY_AUC:
             return (
-                f"{start} The outlines give the label away: a figure from a model that sees them "
-                "is no evidence of skill."
+                f"{start} The outlines give the label away, so a good result from a model that "
+                "sees them is not evidence that it can read the images."
             )
         return (
             f"{start} Shape is a real sign, but whoever drew it may have known the diagnosis: "
@@ -69,8 +69,8 @@ def describe(shortcut: dict[str, Any]) -> str:
         )
     subject = f"the column {name}" if shortcut["kind"] == "column" else name
     return (
-        f"Possible shortcut: {subject} alone predicts the label with AUC {score:.3f}. Where it "
-        "shows in the images, a model can score as much without judging the mass."
+        f"Possible shortcut: {subject} alone predicts the label with AUC {score:.3f}. If it is "
+        "visible in the images, a model could reach that AUC without looking at the mass."
     )
 
 

@@ -54,7 +54,9 @@ def summarise_audit(
     if not (audit["benign"] and audit["malignant"]):
         audit["findings"].append("There is one class only, so no model can be trained on this set.")
     elif not shortcuts:
-        audit["findings"].append(f"Shortcuts were not sought: that takes {FOLDS} patients a class.")
+        audit["findings"].append(
+            f"Shortcuts were not sought: that needs at least {FOLDS} patients of each class."
+        )
     return audit, audit | {
         "excluded": [asdict(row) for row in excluded],
         "duplicate_groups": [[entry.image for entry in entries] for entries in duplicates.copies],
@@ -81,8 +83,9 @@ def _counted(
     kinds = Counter(view.outline_kind for view in duplicates.kept)
     if kinds["unknown"]:
         findings.append(
-            f"No outline was given for {count(kinds['unknown'], 'image')}, so the mass will be "
-            "sought. If an image shows the mass alone, state --cropped."
+            f"No outline was given for {count(kinds['unknown'], 'image')}, so the finder will "
+            "look for the mass there. If those images are already cropped to the mass, add "
+            "--cropped."
         )
     if kinds["point"]:
         findings.append(

@@ -65,7 +65,7 @@ class DataOptions(TableOptions):
         default=0.0,
         ge=0,
         allow_inf_nan=False,
-        description="Depth of RF to pass over when seeking a frame's strongest echo.",
+        description="Depth of RF, in mm, to ignore when finding a frame's strongest echo.",
     )
     subgroup: tuple[str, ...] = Field(
         default=(), description="A column to break the results down by."

@@ -81,7 +81,9 @@ def _screen(rf: np.ndarray) -> np.ndarray:
     grey = cv2.GaussianBlur(grey, (0, 0), sigmaX=2.4, sigmaY=1.0) ** 2
     grey[:BANNER_PX] = 0
     picture = Image.fromarray(np.rint(255 * grey).astype(np.uint8))
-    ImageDraw.Draw(picture).text((8, 6), "SIMULATED, NOT A PATIENT", 255, ImageFont.load_default(16))
+    ImageDraw.Draw(picture).text(
+        (8, 6), "SIMULATED, NOT A PATIENT", 255, ImageFont.load_default(16)
+    )
     return np.asarray(picture)
 
 
@@ -104,5 +106,5 @@ def _header(number: int, seed: int, side: str, age: int) -> pydicom.Dataset:
     header.AccessionNumber, header.StudyID = f"A{number:04}", str(number)
     header.PatientBirthDate = header.StudyDate = header.StudyTime = ""
     header.BodyPartExamined, header.ImageLaterality = "BREAST", side[0]
-    header.Manufacturer, header.ManufacturerModelName = "sonomatch", "simulator"
+    header.Manufacturer, header.ManufacturerModelName = "Simulated", "scanner"
     return header

@@ -48,7 +48,11 @@ class SweepSettings(FrozenNetworkSettings, frozen=True):
     model: Path | None = Field(None, description="Audit this saved model, and train nothing.")
     defence: tuple[
         Literal["none", "train-across", "standardise", "equalise", "average", "all"], ...
-    ] = Field(("none", "equalise"), min_length=1, description="One to compare; repeat it.")
+    ] = Field(
+        ("none", "equalise"),
+        min_length=1,
+        description="A defence to compare; repeat the flag for several.",
+    )
     c: float = Field(
         3.0, ge=1e-3, le=1e4, description="The regression's C, for features of total variance 1."
     )

@@ -60,7 +60,7 @@ def _training_data(card: Card) -> list[str]:
     sources = card.get("sources", {})
     return [
         f"It was trained on {data['masses']:,} masses of {data['patients']:,} patients, from "
-        f"{_text(data['name'])}. Of those masses, {_cancers(data)}.",
+        f"{_data_name(data['name'])}. Of those masses, {_cancers(data)}.",
         *_bullets(f"{_text(name)}: {_text(credit)}" for name, credit in sources.items()),
     ]
 
@@ -104,7 +104,7 @@ def _calibration(card: Card) -> list[str]:
         return []
     return [
         f"Its probabilities and threshold were refitted on {local['masses']:,} masses from "
-        f"{_text(local['data'])}, of which {_cancers(local)}. The probabilities now assume that "
+        f"{_data_name(local['data'])}, of which {_cancers(local)}. The probabilities now assume that "
         f"share of cancers. With {100 * local['confidence']:g}% confidence, the threshold finds "
         f"the cancers of at least {100 * card['target_sensitivity']:g}% of patients like these.",
         f"On those same masses its sensitivity is {_share(local['apparent_sensitivity'])} and its "
@@ -157,6 +157,10 @@ def _measures(result: Card) -> tuple[str, str, str]:
     if result.get("auc_low") is not None:
         auc += f" ({result['auc_low']:.3f}–{result['auc_high']:.3f})"
     return auc, _share(result.get("sensitivity")), _share(result.get("specificity"))
+
+
+def _data_name(name: str) -> str:
+    return _text(name.replace("simulated", "a simulated set"))
 
 
 def _cancers(cases: Card) -> str:

@@ -28,9 +28,9 @@ def internal_and_outside(library: Library) -> list[Block]:
                 for name, result in _results(library, run).items()
             ]
     caption = (
-        "An internal result is on the model's card: it comes from held-out patients of the data "
-        "that the model was made from. An outside result is that of the saved model, with its "
-        "threshold locked, on patients that were new to it."
+        "An internal result is on held-out patients of the data that the model was developed on, "
+        "and comes from the model's card. An outside result is an external validation: the saved "
+        "model, with its threshold unchanged, on new patients."
     )
     rows = [row for rows in tests.values() for row in rows]
     return [_table("Internal and outside results", rows, caption, library)] if rows else []

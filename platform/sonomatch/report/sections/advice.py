@@ -35,13 +35,14 @@ def advice(selection: Selection) -> list[Block]:
             if test
         ]
     caption = (
-        "The average reader's test is Obuchowski-Rockette, with readers and masses both random. "
-        "Each reader's own is DeLong's or McNemar's. None is corrected for their number."
+        "The average reader is tested by the Obuchowski-Rockette method, with readers and masses "
+        "as random effects. Each single reader is tested by DeLong's or McNemar's test. The "
+        "p-values are not corrected for multiple tests."
     )
     chart = Chart(
         "Change with advice",
         lambda: changes_with_advice(study, people),
-        "Aided less unaided, with 95% intervals.",
+        "Each change is aided minus unaided, with its 95% interval.",
         selection.marks,
         wide=len(study) > 1,
     )

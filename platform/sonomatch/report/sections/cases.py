@@ -102,8 +102,8 @@ class Cases:
         said = []
         if any(viewer.aspect is None for viewer in viewers):
             said.append(
-                "This run kept its crops only as the network saw them, stretched to a square. "
-                "Judge no shape or orientation from them; repeat the run for true ones."
+                "This older run saved its crops stretched to a square, so do not judge shape or "
+                "orientation from them. Repeat the run to see them in true proportions."
             )
         if any(HEAT_MAP in viewer.layers for viewer in viewers):
             said.append(
@@ -111,7 +111,10 @@ class Cases:
                 "a cancer is."
             )
             if covariates := self.run.info.get("settings", {}).get("covariates"):
-                said.append(f"The model also used {', '.join(covariates)}, which the map omits.")
+                said.append(
+                    f"The model also used {', '.join(covariates)}, which the heat map does not "
+                    "show."
+                )
         elif viewers and not self.run.info.get("heat_maps", True):
             said.append("For heat maps, repeat `sonomatch evaluate` with --heat-maps.")
         elif viewers and self.explained and not self.is_explained:
@@ -129,7 +132,9 @@ class Cases:
         ]
         outcome = "a cancer" if malignant else "a benign mass"
         if not self.answered[row]:
-            counted = "by a stand-in score" if self.stood_in[row] else "as an error"
+            counted = (
+                "by a default score, as older runs did" if self.stood_in[row] else "as an error"
+            )
             title, facts = f"No answer for {outcome}", [("Counted", counted)]
         elif not self.makes_calls:
             title, facts = f"No call for {outcome}", facts[:1]

@@ -45,7 +45,9 @@ def roc_chart(selection: Selection) -> Chart:
     drawn = selection.drawn
     caption = "Bands are pointwise 95% intervals. A marker is an operating point."
     if any(len(model.distinct_thresholds) > 1 for model in drawn.models.values()):
-        caption += " A model's can lie off its curve, since its masses had several thresholds."
+        caption += (
+            " A model's marker can lie off its curve, because each fold had its own threshold."
+        )
     if hidden := len(selection.panel.models) - len(drawn.models):
         caption += f" The tables hold {hidden} more of the models."
     return selection.chart("ROC curves", lambda: roc(drawn, selection.pens), caption)
@@ -60,7 +62,10 @@ def _shortcuts(selection: Selection) -> list[Block]:
             shortcuts = entry.run.json("audit")["shortcuts"]
             found |= {s["name"]: f"{s['name']} {s['auc']:.3f}" for s in shortcuts if s["warning"]}
     aucs = "; ".join(found.values())
-    text = f"For scale, the data check reached these AUCs with no model of the image: {aucs}."
+    text = (
+        "For comparison, these features alone predicted the label in the data check, with these "
+        f"AUCs: {aucs}."
+    )
     return [Text(text, "warning")] if found else []
 
 
@@ -96,8 +101,9 @@ def _by_patient(selection: Selection) -> list[Block]:
         return []
     total = selection.panel.cases["patient"].nunique()
     caption = (
-        f"{total:,} patients. One has cancer if any of her masses is one, is called positive if "
-        "any is, and takes her highest score."
+        f"{total:,} patients. A patient counts as having cancer if any of her masses is "
+        "malignant, and as positive if any is called positive. Her score is the highest of her "
+        "masses."
     )
     frame = _measures(results, "Patients", total)
     return [Table("Results by patient", frame, caption, selection.pens)]
@@ -167,7 +173,7 @@ def _reader_study(selection: Selection, study: Mapping[str, Any]) -> list[Block]
     average = [
         {
             "Model": row["model"],
-            "AUC less the average reader's": interval(row, "difference", "+.3f"),
+            "AUC minus the average reader's": interval(row, "difference", "+.3f"),
             "p, corrected": p_value(row["p_holm"]),
         }
         for row in study["average_reader"]
@@ -210,18 +216,20 @@ def _reader_study(selection: Selection, study: Mapping[str, Any]) -> list[Block]
         (
             "Against the average reader",
             average,
-            "Obuchowski-Rockette test, with readers and masses both random.",
+            "Obuchowski-Rockette test, with readers and masses as random effects.",
         ),
         ("Calls against the average reader's", calls, "Obuchowski-Rockette, uncorrected."),
         (
             "Reader and model together",
             combined,
-            "Joined by logistic regression, cross-validated over patients.",
+            "The reader's rating and the model's score are combined by logistic regression, "
+            "cross-validated over patients.",
         ),
         (
             "Probabilities between categories",
             ordered,
-            "Mann-Whitney tests with Bonferroni's correction, on the readers' majority.",
+            "Mann-Whitney tests with Bonferroni's correction. A mass's category is the readers' "
+            "majority vote.",
         ),
     )
     return [_table(title, rows, note, selection.pens) for title, rows, note in tables if rows]

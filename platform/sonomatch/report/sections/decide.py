@@ -35,7 +35,10 @@ def at_threshold(selection: Selection, threshold: float | None = None) -> list[B
         else:
             measures[key] = f"{key.upper()} in this cohort"
     tiles += [(title, share(point[k]), limits(point, k, ".1%")) for k, title in measures.items()]
-    notes = ["Biopsies avoided are against biopsying every mass. Ranges are 95% intervals."]
+    notes = [
+        "Biopsies avoided are counted against a policy of biopsying every mass. Ranges are 95% "
+        "intervals."
+    ]
     rater = moved.panel.models[model]
     if len(declined := moved.panel.labels[rater.rated & ~rater.answered]):
         notes.append(
@@ -46,14 +49,14 @@ def at_threshold(selection: Selection, threshold: float | None = None) -> list[B
         notes.append("A threshold picked on the test patients gives optimistic figures.")
         if (fixed := selection.results[model])["tp"] is not None:
             notes[-1] += (
-                f" The ones to report come from the threshold "
-                f"{selection.entry_of(model).threshold_source}: sensitivity "
-                f"{share(fixed['sensitivity'])}, specificity {share(fixed['specificity'])}."
+                f" Report those at the threshold {selection.entry_of(model).threshold_source}: "
+                f"sensitivity {share(fixed['sensitivity'])}, specificity "
+                f"{share(fixed['specificity'])}."
             )
     elif len(rater.distinct_thresholds) > 1:
         notes.append(
-            "Each mass is called at the threshold fixed for it, as on Compare. The slider "
-            "rests at their median, and moving it sets one threshold for all."
+            "Each mass is called at its own fold's threshold, as on Compare. The slider starts "
+            "at the median of those thresholds, and moving it sets one threshold for all masses."
         )
     spared = clinical.downgrades(moved.panel)
     return [
@@ -101,7 +104,10 @@ def at_fixed_thresholds(selection: Selection) -> list[Block]:
         for name, result in selection.results.items()
         if result["tp"] is not None
     ]
-    caption = "Biopsies avoided are benign masses called benign, against biopsying every mass."
+    caption = (
+        "Biopsies avoided are the benign masses that were called benign, counted against a "
+        "policy of biopsying every mass."
+    )
     table = Table(
         "Calls at the thresholds fixed beforehand", pd.DataFrame(rows), caption, selection.pens
     )
@@ -171,13 +177,15 @@ def worth(selection: Selection) -> list[Block]:
                 },
                 pens,
             ),
-            "On the diagonal, a probability means what it says. Bars are 95% intervals.",
+            "A well calibrated model lies on the diagonal, where the predicted probability "
+            "equals the observed share of cancers. Bars are 95% intervals.",
         ),
         selection.chart(
             "Decision curve",
             lambda: figures.decision_curves(curve, pens),
-            "Higher is better: cancers found for each mass, less needless biopsies weighted by "
-            f"the risk's odds, at a prevalence of {share(curve['prevalence'])}.",
+            "Net benefit is the true positives per mass minus the false positives per mass, with "
+            "the latter weighted by the odds of the threshold risk. Higher is better. It assumes "
+            f"a prevalence of {share(curve['prevalence'])}.",
         ),
     )
     caption = "A lower Brier score is better. A slope under 1 means overconfidence."
@@ -202,7 +210,7 @@ def reader_agreement(selection: Selection) -> list[Block]:
         for name, reader in counts.items()
         for outcome in ("benign", "malignant")
     ]
-    caption = "Agreement on BI-RADS takes two readers or more."
+    caption = "Agreement on BI-RADS needs at least two readers."
     if agreement := readers.agreement(selection.panel):
         caption = (
             f"Agreement: Fleiss' kappa is {number(agreement['kappa'], '.2f')} on the "

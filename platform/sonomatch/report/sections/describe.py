@@ -24,8 +24,8 @@ def flow(selection: Selection) -> list[Block]:
     model = selection.leading
     steps, ends = flow_steps(selection), flow_ends(selection.panel, selection.panel.models[model])
     caption = (
-        f"The last row is that of {model}. Cases left out before the data were given to "
-        "sonomatch are yours to add. An image that shows two masses counts twice."
+        f"The last row is for {model}. Add any cases that you excluded before you gave the data "
+        "to sonomatch. An image that shows two masses counts twice."
     )
     return [selection.chart("Flow diagram", lambda: flow_diagram(steps, ends), caption)]
 

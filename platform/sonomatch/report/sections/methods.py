@@ -58,9 +58,7 @@ def partitions(run: Run) -> list[Block]:
     parts = rows.groupby([" fold", " role"]).agg(**measures)
     whole = cases.groupby(lambda _: "All masses").agg(**measures).map(_plain)
     roles = [role for role in ROLES if role in parts.index.unique(1)]
-    caption = (
-        "A patient, with anyone who shares a near-duplicate image, is on one side of every split."
-    )
+    caption = "No split separates a patient's masses, or patients who share a near-duplicate image."
     if roles == ["test"]:
         caption = "No model was trained on these masses."
     if (count := folds.fold.nunique()) > MOST_FOLDS:

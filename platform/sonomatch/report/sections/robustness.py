@@ -23,8 +23,8 @@ from sonomatch.stats.robustness import summarise_sweep
 CASES = {"regular": "Regular", "worst_bound": "Worst-case bound", "best_bound": "Best-case bound"}
 SPAN = ("worst_bound", "regular", "best_bound")
 EMULATION = {
-    "mean_grey_difference": ("Grey levels apart: mean", ".2f"),
-    "largest_grey_difference": ("Grey levels apart: most", ".1f"),
+    "mean_grey_difference": ("Grey-level difference: mean", ".2f"),
+    "largest_grey_difference": ("Grey-level difference: largest", ".1f"),
     "auc": ("AUC, real", ".3f"),
     "emulated_auc": ("AUC, emulated", ".3f"),
     "mean_probability_difference": ("Probabilities apart: mean", ".3f"),
@@ -122,13 +122,14 @@ class Robustness:
             {"Defence": names, **shown, "Calls that flip": table.flip_share.map(share)}
         )
         caption = (
-            "A good defence keeps the worst case close to the regular AUC, and loses none of it."
+            "A good defence keeps the worst case close to the regular AUC, without lowering the "
+            "regular AUC."
         )
         drawing = partial(figures.ranges, list(names), aucs, colours, width=10.4)
         chart = self.chart("Defences", drawing, caption, wide=True)
         if "chosen" in table:
             frame["Chosen"] = np.where(table.chosen, "yes", "")
-        note = "A defence is chosen by the validation columns, never by the others."
+        note = "The defence is chosen by the validation columns, never by the test results."
         return [chart, Table("Defences compared", frame, note)]
 
     def emulation(self) -> list[Block]:
@@ -161,7 +162,7 @@ class Robustness:
             self.chart("Mapping curves", partial(figures.mapping_curves, thresholds), caption)
         ]
         if (line := self.run.table("rf_line")) is not None:
-            caption = "One line's way from signal to pixels."
+            caption = "The steps that turn one RF line into pixels."
             charts.append(self.chart("RF line", partial(figures.rf_line, line), caption))
         return charts
 

@@ -36,21 +36,24 @@ def search(library: Library, name: str) -> list[Block]:
         drawing = partial(
             figures.learning_curves, history.assign(chosen=history.chosen.eq(True)), pens
         )
-        caption = "One line a fold and trial."
+        caption = "Each line is one trial in one fold."
         if (history.epoch == 0).any():
             caption += " Epoch 0 is the untuned network."
         blocks.append(chart("Learning curves", drawing, caption, wide=True))
     scored, parts = trials.dropna(subset="validation_auc"), []
     if "kernel" in trials:
         caption = (
-            "Averaged over folds. A number counts the folds that chose that cell, and a star marks "
-            f"the saved model's choice. Cells over {figures.USEFUL_RANGE:g} under the best share "
-            "the darkest colour."
+            "Validation AUCs are averaged over the folds. A number counts the folds that chose "
+            "that cell, and a star marks the saved model's choice. Cells more than "
+            f"{figures.USEFUL_RANGE:g} below the best all have the darkest colour."
         )
         for model, rows in scored.groupby("model", sort=False):
             parts.append(chart(f"C and γ: {model}", partial(figures.svm_grid, rows), caption))
     else:
-        caption = "One dot a fold and trial. Each fold chooses alone, and its choice is filled."
+        caption = (
+            "Each dot is one trial in one fold. Each fold chooses its own setting, shown as a "
+            "filled dot."
+        )
         scored = scored[scored.fold != figures.FINAL]
         for setting in ("learning_rate", "C"):
             if setting in trials and (rows := scored[scored[setting] > 0])[setting].nunique() > 1:
@@ -68,7 +71,9 @@ def _chosen(trials: pd.DataFrame, pens: Pens) -> Table:
                 lambda x: x if isinstance(x, str) else number(x, ".3g")
             )
     frame["Validation AUC"] = chosen.validation_auc.map(number)
-    caption = "A chosen setting's validation AUC is optimistic, and is no result."
+    caption = (
+        "The validation AUC of a chosen setting is optimistic, so do not report it as a result."
+    )
     if {"epochs", "learning_rate"} <= set(chosen) and (untuned := chosen.epochs == 0).any():
         rates = frame[SETTINGS["learning_rate"]]
         rates[untuned] = Cell("not tuned", {})

@@ -66,14 +66,15 @@ class Subgroups:
         caption = (
             ("" if several else f"The results of {next(iter(panel.raters))}. ")
             + ("" if threshold is None else f"Calls are at a threshold of {threshold:g}. ")
-            + f"An AUC takes {LEAST_TESTED} patients of each outcome. Subgroups are small, so "
-            "differences are leads, not findings."
+            + f"An AUC needs at least {LEAST_TESTED} patients of each outcome. Subgroups are "
+            "small, so treat any difference as exploratory."
         )
         if left_out:
             caption += f" Levels of fewer than {self.least_groups} patients are left out."
         if tested:
             caption += (
-                " Tests are Cochran's Q for AUCs and Fisher's exact test for calls, uncorrected."
+                " The tests are Cochran's Q for AUCs and Fisher's exact test for calls, with no "
+                "correction for multiple tests."
             )
         frame = frame if several else frame.drop(columns="Model")
         table = Table(title, frame, caption, self.selection.pens, names=1 + several)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-SCAN = "practice/dicom/IM0009.dcm"
+SCAN = "practice/dicom/IM0030.dcm"
 COMMANDS = (
     "sonomatch data simulate practice --export --masses 40",
     f"sonomatch assess {SCAN} --out results",

@@ -4,8 +4,11 @@ import pytest
 from click.testing import CliRunner
 
 from sonomatch.cli.data_simulate import command
+from sonomatch.data.cohorts.manifest import read_manifest
+from sonomatch.data.hospital.import_export import import_export
 from sonomatch.data.read_scan import read_scan
 from sonomatch.data.simulation import phantom
+from sonomatch.data.simulation.practice_export import simulate_export
 from sonomatch.data.simulation.simulate import simulate
 from sonomatch.data.source import ScanSource
 from sonomatch.errors import InputError
@@ -58,3 +61,20 @@ def test_the_seed_decides_the_cohort_and_a_used_folder_is_kept(tmp_path):
     assert a == b != c
     with pytest.raises(InputError, match="in use"):
         simulate(tmp_path / "a")
+
+
+def test_a_practice_export_imports_with_its_scale_and_stays_marked(tmp_path):
+    export, out = simulate_export(tmp_path / "practice", masses=6), tmp_path / "study/manifest.csv"
+    parts = (export / name for name in ("dicom", "outlines", "pathology.xlsx"))
+    imported = import_export(*parts, out, label_map=["IDC=malignant", "Fibroadenoma=benign"])
+    assert [each.reason for each in imported.unmatched] == ["has no row in the table"]
+    assert read_manifest(out).simulated
+    row = imported.manifest.iloc[0]
+    scan = read_scan(ScanSource(out.parent / row["image"], out.parent / row["mask"]))
+    assert np.ptp(np.flatnonzero(scan.pixels.any(axis=1))) * scan.spacing_mm[0] == pytest.approx(
+        phantom.DEPTH_MM, abs=0.2
+    )
+    assert scan.pixels[scan.outline].mean() < scan.pixels[~scan.outline].mean() / 2
+    for again in (simulate_export, simulate):
+        with pytest.raises(InputError, match="in use"):
+            again(export)

@@ -47,4 +47,4 @@ def birads_category(probability: float) -> Category:
 def assumed_prevalence(model: Model) -> float | None:
     """The share of cancers among the masses that the model's probabilities were fitted to."""
     cases = model.card.get("calibration") or model.card.get("training_data")
-    return round(cases["malignant"] / cases["masses"], 3) if cases else None
+    return round(cases["malignant"] / cases["masses"], 4) if cases else None

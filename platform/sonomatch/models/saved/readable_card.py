@@ -104,9 +104,10 @@ def _calibration(card: Card) -> list[str]:
         return []
     return [
         f"Its probabilities and threshold were refitted on {local['masses']:,} masses from "
-        f"{_data_name(local['data'])}, of which {_cancers(local)}. The probabilities now assume that "
-        f"share of cancers. With {100 * local['confidence']:g}% confidence, the threshold finds "
-        f"the cancers of at least {100 * card['target_sensitivity']:g}% of patients like these.",
+        f"{_data_name(local['data'])}, of which {_cancers(local)}. The probabilities now assume "
+        f"that share of cancers. With {100 * local['confidence']:g}% confidence, the threshold "
+        f"finds the cancers of at least {100 * card['target_sensitivity']:g}% of patients like "
+        "these.",
         f"On those same masses its sensitivity is {_share(local['apparent_sensitivity'])} and its "
         f"specificity {_share(local['apparent_specificity'])}. These figures are optimistic, so "
         "evaluate it on other patients before you report any.",

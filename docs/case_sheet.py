@@ -1,4 +1,4 @@
-"""python docs/case_sheet.py: remake the README's picture, and print the answer that it quotes.
+"""python docs/case_sheet.py: remake the README's picture.
 
 The picture is the case sheet of `sonomatch assess` for one simulated scan. It needs Chromium.
 """
@@ -14,7 +14,6 @@ SCAN = "practice/dicom/IM0030.dcm"
 COMMANDS = (
     "sonomatch data simulate practice --export --masses 40",
     f"sonomatch assess {SCAN} --out results",
-    f"sonomatch predict pretrained {SCAN}",
 )
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

@@ -48,7 +48,7 @@ def simulate_export(out: str | Path, *, masses: int = 60, seed: int = 0) -> Path
     )
     rows = []
     for number, label in enumerate(track(labels, "Simulating"), 1):
-        look, side = rng.normal(SEPARATION * (label - 0.5)), rng.choice(["Left", "Right"])
+        look, side = rng.normal(SEPARATION * (label - 0.5)), ("Left", "Right")[rng.integers(2)]
         rf, outline = scan_mass(draw_mass(look, rng), rng)
         age = round(np.clip(rng.normal(48 + 10 * label, 12), 20, 90))
         header = _header(number, seed, side, age)

@@ -93,7 +93,7 @@ def prepare(file: Path) -> tuple:
 
 
 def pooled(look: str, tokens: np.ndarray, cover: np.ndarray) -> dict[str, np.ndarray]:
-    weights = context.region_weights(cover, look, tokens[0, :, :, 0])
+    weights = context.region_weights(context.regions_of(cover, look), tokens[0, :, :, 0])
     sides = zip((weights, weights[..., ::-1]), tokens, strict=True)
     both = np.stack([np.tensordot(own, maps, 2) for own, maps in sides])
     return {

@@ -1,12 +1,11 @@
-"""Each command from start to exit, with an empty cache and again: `python benchmarks/commands.py`.
+"""Each command from start to exit: `python benchmarks/commands.py DATA [--size S] [--only NAME]`.
 
-The data are versions of BrEaST that nothing was tuned on, and the backbone is `tiny`, so the times
-are those of all but the networks.
+The data are bent versions of BrEaST, which nothing was tuned on. A cold command finds the networks
+in the cache, but no features; a warm one follows it. `--backbone tiny` times all but the networks.
 """
 
 import argparse
 import json
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,54 +13,61 @@ from pathlib import Path
 import pandas as pd
 from workloads import run_command, write_versions
 
+from sonomatch.runs.cache import Cache, cache_root
+
 SIZES = {"small": (range(1, 2), 6), "1x": (range(1, 2), 1), "10x": (range(1, 11), 1)}
 EXPERIMENTS = ("train", "finetune", "sweep", "svm")
+NAMES = ("check", "predict", "assess", "evaluate", *EXPERIMENTS)
 
 
-def measure(data: Path, size: str, folder: Path, experiments: list[str]) -> None:
+def measure(data: Path, size: str, folder: Path, names: list[str], backbone: str | None) -> None:
     def show(name: str, *arguments: object) -> None:
         print(size, name, json.dumps(run_command(*arguments)[1]), flush=True)
 
+    def cold_and_warm(*arguments: object) -> None:
+        shutil.rmtree(storage / "entries", ignore_errors=True)
+        given = [*arguments, "--data", manifest, "--storage", storage]
+        show(f"{arguments[0]}, cold", *given, "--out", runs / str(arguments[0]))
+        show(f"{arguments[0]}, warm", *given, "--out", folder / f"{arguments[0]}-again")
+
     versions, step = SIZES[size]
     manifest = write_versions(data / "data/breast", folder / "set.csv", versions, step=step)
-    cache, runs = folder / "cache", folder / "runs"
-    os.environ["SONOMATCH_CACHE"] = str(cache)
+    storage, runs = folder / "storage", folder / "runs"
+    storage.mkdir()
+    Cache(storage).weights.symlink_to(Cache(cache_root()).weights)
     # At 10×, leaving one out is past its limit, and the SVM's fits dwarf all else.
     flags = {"sweep": ["--folds", 10], "svm": ["--config", folder / "one-view.yaml", "--folds", 2]}
     (folder / "one-view.yaml").write_text("preprocessing: {shifts_px: [0], flip: false}")
+    table = pd.read_csv(manifest)
 
     show("--help", "--help")
-    show("data check", "data", "check", manifest)
-    for name in experiments:
-        shutil.rmtree(cache, ignore_errors=True)
-        given = ["--data", manifest, "--backbone", "tiny"]
-        given += flags.get(name, []) if size == "10x" else []
-        show(f"{name}, cold", name, *given, "--out", runs / name)
-        show(f"{name}, warm", name, *given, "--out", folder / f"{name}-again")
-
-    # The model has not seen the other half of the patients.
-    table = pd.read_csv(manifest)
-    seen = table.patient.str.split("-").str[1].astype(int) // step % 2 == 0
-    table[seen].head(100).to_csv(folder / "seen.csv", index=False)
-    others = table[~seen]
-    others.to_csv(folder / "others.csv", index=False)
-    run_command("train", "--data", folder / "seen.csv", "--backbone", "tiny", "--folds", 2,
-                "--out", folder / "model")  # fmt: skip
-    for state in ("cold", "warm"):
-        scored = ["--data", folder / "others.csv", "--out", folder / f"evaluate-{state}"]
-        show(f"evaluate half, {state}", "evaluate", folder / "model", *scored)
-    image, mask = (folder / others[key].iloc[0] for key in ("image", "mask"))
-    show("predict", "predict", runs / experiments[0], image, "--mask", mask)
-    show("compare", "compare", *runs.iterdir())
-    show("report", "report", runs, "--out", folder / "report.html")
+    if "check" in names:
+        show("data check", "data", "check", manifest)
+    if "predict" in names:
+        show("predict", "predict", "pretrained", folder / table.image[0])
+    if "assess" in names:
+        table[["image", "pixel_mm"]].to_csv(folder / "bare.csv", index=False)
+        show("assess", "assess", folder / "bare.csv", "--out", folder / "assessed")
+    if "evaluate" in names:
+        cold_and_warm("evaluate", "pretrained")
+        if size != "small":  # Which has too few cancers.
+            local = ["--data", manifest, "--storage", storage, "--out", folder / "calibrated"]
+            show("calibrate, warm", "calibrate", "pretrained", *local)
+    for name in (name for name in EXPERIMENTS if name in names):
+        network = ["--backbone", backbone] if backbone else []
+        cold_and_warm(name, *network, *(flags.get(name, []) if size == "10x" else []))
+    if runs.exists():
+        show("compare", "compare", *runs.iterdir())
+        show("report", "report", runs, "--out", folder / "report.html")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds data/breast")
     parser.add_argument("--size", choices=SIZES, action="append")
-    parser.add_argument("--experiment", choices=EXPERIMENTS, action="append")
+    parser.add_argument("--only", choices=NAMES, action="append")
+    parser.add_argument("--backbone", help="for the experiments, in place of their defaults")
     given = parser.parse_args()
     for size in given.size or SIZES:
         with tempfile.TemporaryDirectory() as scratch:
-            measure(given.data, size, Path(scratch), given.experiment or list(EXPERIMENTS))
+            measure(given.data, size, Path(scratch), given.only or list(NAMES), given.backbone)

@@ -1,7 +1,6 @@
 """The dashboard's waits in headless Chromium, with 20 runs of 2,000 masses.
 
     python benchmarks/dashboard.py DATA
-    python benchmarks/dashboard.py --screenshot compare.png --runs RUNS [--dark]
 
 The runs hold made-up scores, so DATA is not read. Times are seconds on the wall clock.
 """
@@ -104,28 +103,9 @@ def _slider(page: Any, selector: str, moves: int) -> dict[str, float]:
     return {"median": round(statistics.median(seconds), 3), "slowest": round(max(seconds), 3)}
 
 
-def screenshot(runs: Path, out: Path, *, dark: bool = False) -> None:
-    """Save the Compare page as it opens on `runs`, down to its ROC curves and results."""
-    with driving.dashboard(runs) as url, driving.chromium() as browser:
-        window = {"width": 1280, "height": 1400}
-        page = browser.new_page(viewport=window, color_scheme="dark" if dark else "light")
-        _open(page, url)
-        driving.settle(page)
-        row = page.locator(".sono .row").first.bounding_box()
-        page.screenshot(
-            path=out, clip=window | {"x": 0, "y": 0, "height": row["y"] + row["height"]}
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?", default=Path())
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--screenshot", type=Path, help="save the Compare page of --runs here")
-    parser.add_argument("--runs", type=Path, default=Path("runs"))
-    parser.add_argument("--dark", action="store_true")
     given = parser.parse_args()
-    if given.screenshot:
-        screenshot(given.runs, given.screenshot, dark=given.dark)
-    else:
-        print(json.dumps(measure(given.data, given.quick), indent=2))
+    print(json.dumps(measure(given.data, given.quick), indent=2))

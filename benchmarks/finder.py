@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sonomatch.api import load_cohort
+from sonomatch.api import TrainSettings, load_cohort
 from sonomatch.experiments.pretrained.experiment import held_back, read_normals
 from sonomatch.imaging.scan import withhold
 from sonomatch.imaging.signature import signature
@@ -28,7 +28,7 @@ def dice(truth, found):
 
 def main(data):
     runtime = Runtime()
-    finders = ready_made_finders(runtime.folder)
+    finders = ready_made_finders(runtime.folder, TrainSettings().precision)
     for name in ("breast", "busi", "oasbud_bmode"):
         cohort = load_cohort(data / "data" / name)
         finder = finders.without.get(cohort.name, finders.full)

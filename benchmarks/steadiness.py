@@ -150,7 +150,9 @@ def main(data, rebuild):
     run, pretrained = Run.open(rebuild / "train"), load_model("pretrained")
     tested = run.table("predictions").merge(run.table("cases"), on=["lesion", "patient"])
     fold = tested.fold[tested.dataset == "BrEaST"].iloc[0]
-    finder = ready_made_finders(Runtime().folder).without["BrEaST"]
+    finder = ready_made_finders(Runtime().folder, pretrained.finder.weights.precision).without[
+        "BrEaST"
+    ]
     unseen = load_model(run.path / "folds" / f"recommended-{fold}")
     for name, model in [
         ("breast", unseen.model_copy(update={"finder": finder})),

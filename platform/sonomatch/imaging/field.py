@@ -1,6 +1,7 @@
 """The tissue in a frame, without the borders, banner and marks that a scanner draws around it."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ Window = tuple[float, float, float, float]  # Top, bottom, left and right, in th
 SHORTEST_RUN = 0.12  # Of the frame's side. Lines of text are shorter, and tissue is longer.
 # In grey levels of 255: a drawn stroke is bright, thin and has a sharp edge, unlike any echo.
 STROKE_GREY, STROKE_EDGE, STROKE_CONTRAST, FAINT_CONTRAST = 140, 75, 60, 45
+_fields: WeakKeyDictionary[Scan, Field] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,13 @@ class Field:
 
     @classmethod
     def of(cls, scan: Scan) -> Field:
+        """Made once for as long as the scan lives, since features and heat maps both need it."""
+        if (field := _fields.get(scan)) is None:
+            field = _fields[scan] = cls._made_from(scan)
+        return field
+
+    @classmethod
+    def _made_from(cls, scan: Scan) -> Field:
         scan = square_pixels(scan)
         levels = cv2.convertScaleAbs(scan.pixels, alpha=255)
         place = field_of_view(levels)

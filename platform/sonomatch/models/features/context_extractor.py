@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import cv2
@@ -36,6 +37,10 @@ class _Picture:
 
     def mirrored(self) -> _Picture:
         return replace(self, pixels=self.pixels[:, ::-1], outline=self.outline[:, ::-1])
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        return regions_of(self.outline, self.look)
 
 
 class ContextExtractor(BaseModel, frozen=True):
@@ -92,7 +97,7 @@ class ContextExtractor(BaseModel, frozen=True):
         for look in self.looks:
             for picture, tokens in self._see(fields, look, runtime):
                 for stage, maps in tokens.items():
-                    pooled = np.tensordot(region_weights(picture.outline, look, maps), maps, 2)
+                    pooled = np.tensordot(region_weights(picture.regions, maps), maps, 2)
                     rows.setdefault(f"{self.backbone}-{look}.{stage}", []).append(pooled.ravel())
                 if look == "frame":
                     rows.setdefault(self.layout_block, []).append(_layout(maps))
@@ -113,7 +118,7 @@ class ContextExtractor(BaseModel, frozen=True):
             top, bottom, left, right = picture.window
             for stage, maps in tokens.items():
                 head = heads[f"{self.backbone}-{look}.{stage}"]
-                weights = region_weights(picture.outline, look, maps)
+                weights = region_weights(picture.regions, maps)
                 gradients = head.gradient(head.scaler.centre).reshape(len(weights), -1)
                 centres = head.scaler.centre.reshape(gradients.shape)
                 regions = zip(weights, centres, gradients, strict=True)
@@ -138,14 +143,17 @@ class ContextExtractor(BaseModel, frozen=True):
         return zip(pictures, tokens_of(greys, self.network, self.weights, runtime), strict=True)
 
 
-def region_weights(cover: np.ndarray, look: Look, maps: np.ndarray) -> np.ndarray:
-    """[2, h, w], each summing to one: inside the outline `cover` [px, px], and around it."""
+def regions_of(cover: np.ndarray, look: Look) -> np.ndarray:
+    """float32 [2, px, px]: inside the outline `cover` [px, px], and a ring around it."""
     inside = cover >= cover.max() / 2
     distance = cv2.distanceTransform((~inside).astype(np.uint8), cv2.DIST_L2, 3)
-    ring = ~inside & (distance <= RING[look] * len(cover))
-    grid = maps.shape[1::-1]
+    return np.array([inside, ~inside & (distance <= RING[look] * len(cover))], np.float32)
+
+
+def region_weights(regions: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """The regions on the grid of `maps`, as [2, h, w], each summing to one."""
+    areas = [cv2.resize(each, maps.shape[1::-1], interpolation=cv2.INTER_AREA) for each in regions]
     # A ring can be empty, around a mass that fills the frame: it then takes the whole picture.
-    areas = [cv2.resize(np.float32(a), grid, interpolation=cv2.INTER_AREA) for a in (inside, ring)]
     weights = np.array(areas) + np.float32(1e-6)
     return weights / weights.sum(axis=(1, 2), keepdims=True)
 

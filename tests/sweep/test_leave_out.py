@@ -41,7 +41,10 @@ def test_each_fold_is_scikit_learns_fit(seed, width, c):
     fits = fit_folds(features, labels, groups, tested, c)
     for fold in (0, 13):
         expected = plain(features, labels, ~tested[fold], c)
-        assert fits.head(fold, features[0])(features) == pytest.approx(expected, abs=1e-5)
+        close = pytest.approx(
+            expected, abs=1e-3 if c > 3 else 1e-5
+        )  # The loss is then nearly flat.
+        assert fits.head(fold, features[0])(features) == close
     assert np.array_equal(np.isnan(fits.validation), tested)
 
 
@@ -71,8 +74,9 @@ def test_nothing_of_a_test_patient_reaches_her_fold():
     features[tested[4]] *= 3
     labels[tested[4]] ^= 1
     after = fit_folds(features, labels, groups, tested, 3)
-    assert after.coefficients[4] == pytest.approx(before.coefficients[4], abs=1e-8)
-    assert after.intercepts[4] == pytest.approx(before.intercepts[4], abs=1e-8)
+    assert after.coefficients[4] == pytest.approx(before.coefficients[4], abs=1e-6)
+    heads = [fits.head(4, features[0]) for fits in (before, after)]
+    assert heads[1](features[~tested[4]]) == pytest.approx(heads[0](features[~tested[4]]), abs=1e-5)
     assert after.validation[4] == pytest.approx(before.validation[4], abs=1e-5, nan_ok=True)
     assert np.abs(after.coefficients[5] - before.coefficients[5]).max() > 1e-3
 

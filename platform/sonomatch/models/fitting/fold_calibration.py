@@ -8,9 +8,9 @@ error, so folds that will be pooled get a floor under their slope.
 """
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
-from sonomatch.models.fitting.leave_out import MOST_STEPS
+from sonomatch.models.fitting.stacked_loss import log_loss, minimise
 from sonomatch.stats.calibration import LEAST_SLOPE, platt_targets
 
 POOLED_SPREAD = 3.0  # k above.
@@ -30,36 +30,15 @@ def calibrate_folds(
     values = np.where(seen, (scores - centre[:, None]) / spread[:, None], 0)
     level = logit(targets.sum(axis=1) / count[:, 0])
 
-    slopes, intercepts = _newton(values, targets, seen, np.zeros(len(scores)), level, free=True)
-    least = POOLED_SPREAD * np.sqrt(1 / malignant + 1 / benign)[:, 0] if pooled else LEAST_SLOPE
-    if (low := slopes < least).any():
-        slopes = np.maximum(slopes, least)
-        start = slopes[low], level[low]
-        intercepts[low] = _newton(values[low], targets[low], seen[low], *start, free=False)[1]
+    floor = POOLED_SPREAD * np.sqrt(1 / malignant + 1 / benign)[:, 0] if pooled else LEAST_SLOPE
+    least = np.broadcast_to(floor, level.shape)
+    weights = 4 * seen / count
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes, intercepts = flat.reshape(2, -1, 1)
+        total, pulls = log_loss(slopes * values + intercepts, targets, weights)
+        return total, np.r_[np.vecdot(pulls, values), pulls.sum(axis=1)]
+
+    found = minimise(loss, np.r_[least, level], np.r_[least, np.full(len(level), -np.inf)])
+    slopes, intercepts = found.reshape(2, -1)
     return slopes / spread, intercepts - slopes * centre / spread
-
-
-def _newton(
-    values: np.ndarray,
-    targets: np.ndarray,
-    seen: np.ndarray,
-    slopes: np.ndarray,
-    intercepts: np.ndarray,
-    *,
-    free: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fit each row's intercept and, if `free`, its slope."""
-    for _ in range(MOST_STEPS):
-        fitted = expit(slopes[:, None] * values + intercepts[:, None]) * seen
-        errors, weights = targets - fitted, fitted * (1 - fitted)
-        total = weights.sum(axis=1)
-        middle = np.vecdot(weights, values) / total
-        centred = values - middle[:, None]
-        tilt = free * np.vecdot(errors, centred) / (np.vecdot(weights * centred, centred) + 1e-12)
-        lift = errors.sum(axis=1) / total - tilt * middle
-        longest = np.maximum(np.abs(tilt), np.abs(lift))
-        damping = np.maximum(longest, 1)
-        slopes, intercepts = slopes + tilt / damping, intercepts + lift / damping
-        if longest.max() < 1e-7:
-            return slopes, intercepts
-    raise ArithmeticError(f"Calibration did not converge in {MOST_STEPS} steps")

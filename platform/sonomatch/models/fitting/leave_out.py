@@ -1,21 +1,21 @@
 """Class-weighted logistic regression in many folds at once, each with validation scores of its own.
 
-Everything is done on one Gram matrix, which is exact. A fold gives its test rows no weight, and
-features are not scaled one by one, so nothing of a test row reaches the fold's fit.
+A fold gives its test rows no weight, and features are not scaled one by one, so nothing of a test
+row reaches the fold's fit.
+
+References:
+    Rad and Maleki, J R Stat Soc B 82:965 (2020), for approximate leave-one-out scores.
+    Rasmussen and Williams, Gaussian Processes for Machine Learning (2006), 3.4.3, for matrix B.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import expit
 
 from sonomatch.models.fitting.heads import DenseHead, Scaler
 from sonomatch.models.fitting.logistic import class_weights
-
-MOST_STEPS = 100
-TOLERANCE = 1e-5  # Of a Newton step, in log-odds. The error left is about its square.
-WARM_FOLDS, WARM_STEPS = 12, 12
+from sonomatch.models.fitting.stacked_loss import log_loss, minimise
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,10 @@ def fit_folds(
     rows = features - centre
     gram = rows @ rows.T
     costs = _costs(gram, labels, ~tested, c)
-    duals, intercepts = np.zeros(tested.shape), np.zeros(len(tested))
-    if len(tested) >= WARM_FOLDS:
-        duals, intercepts = _warm_starts(gram, labels, tested, costs)
-    blocks = _blocks(groups)
-    validation = np.full(tested.shape, np.nan)
-    for fold, cost in enumerate(costs):
-        fit = _Fit(gram, labels, cost, duals[fold], intercepts[fold])
-        duals[fold], intercepts[fold] = fit.dual, fit.intercept
-        validation[fold] = fit.left_out(blocks)
-    coefficients = duals @ rows
-    return FoldFits(coefficients, intercepts - coefficients @ centre, validation)
+    coefficients, intercepts = _fit(rows, labels, costs)
+    scores, blocks = coefficients @ rows.T + intercepts[:, None], _blocks(groups)
+    validation = [_left_out(gram, labels, *own, blocks) for own in zip(costs, scores, strict=True)]
+    return FoldFits(coefficients, intercepts - coefficients @ centre, np.array(validation))
 
 
 def _costs(gram: np.ndarray, labels: np.ndarray, trained: np.ndarray, c: float) -> np.ndarray:
@@ -82,65 +75,66 @@ def _blocks(groups: np.ndarray) -> list[np.ndarray]:
     return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
 
 
-class _Fit:
-    """One converged fit, whose scores are `gram @ dual + intercept`.
+def _fit(rows: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients [folds, d] and intercepts for centred `rows`, with a row of `costs` a fold.
 
-    Newton's method, through the Cholesky factor of B = I + R·gram·R, where R² holds each row's
-    curvature. B stays well conditioned when a curvature is zero.
+    The folds' losses share no unknown, so SciPy minimises their sum, and each of its steps is two
+    matrix products for all of them. Scaled principal axes keep those steps few.
     """
+    axes = _principal_axes(rows)
+    design = np.column_stack([rows @ axes, np.ones(len(rows))])
+    penalty = np.r_[np.ones(axes.shape[1]), 0]
+    # A row's curvature is p(1 - p), here taken as 1/6.
+    scale = (costs.mean() / 6 * (design**2).sum(axis=0) + penalty) ** -0.5
+    design, penalty = design * scale, penalty * scale**2
 
-    def __init__(
-        self,
-        gram: np.ndarray,
-        labels: np.ndarray,
-        cost: np.ndarray,
-        dual: np.ndarray,
-        intercept: float,
-    ) -> None:
-        sign, size = 2.0 * labels - 1, np.sqrt(cost)
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        fits = flat.reshape(len(costs), -1)
+        total, pulls = log_loss(fits @ design.T, labels, costs)
+        shrink = penalty * fits
+        return total + np.vdot(shrink, fits) / 2, (pulls @ design + shrink).ravel()
 
-        def loss(dual: np.ndarray, scores: np.ndarray) -> float:
-            return cost @ np.logaddexp(0, -sign * scores) + dual @ scores / 2  # Duals sum to zero.
+    fits = minimise(loss, np.zeros(len(costs) * len(scale))).reshape(len(costs), -1) * scale
+    return fits[:, :-1] @ axes.T, fits[:, -1]
 
-        scores = gram @ dual + intercept
-        if not (current := loss(dual, scores)) <= (blank := cost.sum() * np.log(2)):
-            dual, intercept, scores, current = np.zeros(len(gram)), 0.0, np.zeros(len(gram)), blank
-        for _ in range(MOST_STEPS):
-            margins = np.where(cost > 0, sign * scores, 0).clip(-60, 60)
-            root = size / (2 * np.cosh(margins / 2))
-            matrix = gram * root
-            matrix *= root[:, None]
-            matrix.flat[:: len(gram) + 1] += 1
-            factor = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)[0]
-            target = root * scores + sign * size * np.exp(-margins / 2)
-            solved, level = lapack.dpotrs(factor, np.array([target, root]).T, lower=True)[0].T
-            shift = (root @ solved) / (root @ level)
-            step, shift = root * (solved - shift * level) - dual, shift - intercept
-            moved = gram @ step + shift
-            converged = np.abs(moved[cost > 0]).max() < TOLERANCE
-            while not converged and loss(dual + step, scores + moved) > current * (1 + 1e-12):
-                step, shift, moved = step / 2, shift / 2, moved / 2
-            dual, intercept, scores = dual + step, intercept + shift, scores + moved
-            if converged:
-                break
-            current = loss(dual, scores)
-        else:
-            raise ArithmeticError(f"Logistic regression did not converge in {MOST_STEPS} steps")
-        self.dual, self.intercept, self.scores = dual, intercept, scores
-        self.root, self.factor, self.level = root, factor, level / np.sqrt(root @ level)
 
-    def left_out(self, blocks: list[np.ndarray]) -> np.ndarray:
-        """Approximate leave-one-group-out scores [n]; NaN where a row has no weight."""
-        inverse = np.zeros(self.factor.shape)
-        _invert_upper(self.factor.T, inverse)
-        root = np.where(self.root > 0, self.root, np.nan)
-        residuals, freed = self.dual / root, np.empty(len(root))
-        for rows in blocks:
-            part, level = inverse[rows], self.level[rows][..., None]
-            # Each group's block of B⁻¹, less the share that the intercept takes.
-            block = part @ part.mT - level * level.mT
-            freed[rows] = np.linalg.solve(block, residuals[rows][..., None])[..., 0]
-        return self.scores + (residuals - freed) / root
+def _principal_axes(rows: np.ndarray) -> np.ndarray:
+    """An orthonormal basis [d, r] of the span of `rows` [n, d], in which every fit lies."""
+    wide = len(rows) < rows.shape[1]
+    values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    kept = values > 1e-10 * max(values[-1], 1e-100)
+    return rows.T @ (vectors[:, kept] / np.sqrt(values[kept])) if wide else vectors[:, kept]
+
+
+def _left_out(
+    gram: np.ndarray,
+    labels: np.ndarray,
+    cost: np.ndarray,
+    scores: np.ndarray,
+    blocks: list[np.ndarray],
+) -> np.ndarray:
+    """One fit's approximate leave-one-group-out scores [n]; NaN where a row has no weight.
+
+    They come from B = I + R·gram·R, where R² holds each row's curvature. B stays well conditioned
+    when a curvature is zero.
+    """
+    sign, size = 2.0 * labels - 1, np.sqrt(cost)
+    margins = (sign * scores).clip(-60, 60)
+    root, residuals = size / (2 * np.cosh(margins / 2)), sign * size * np.exp(-margins / 2)
+    matrix = gram * root
+    matrix *= root[:, None]
+    matrix.flat[:: len(gram) + 1] += 1
+    factor = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)[0]
+    inverse = np.zeros(factor.shape)
+    _invert_upper(factor.T, inverse)
+    level = inverse @ (half := root @ inverse) / np.linalg.norm(half)
+    freed = np.empty(len(root))
+    for rows in blocks:
+        part, own = inverse[rows], level[rows][..., None]
+        # Each group's block of B⁻¹, less the share that the intercept takes.
+        block = part @ part.mT - own * own.mT
+        freed[rows] = np.linalg.solve(block, residuals[rows][..., None])[..., 0]
+    return scores + (residuals - freed) / np.where(cost > 0, root, np.nan)
 
 
 def _invert_upper(upper: np.ndarray, out: np.ndarray) -> None:
@@ -152,32 +146,3 @@ def _invert_upper(upper: np.ndarray, out: np.ndarray) -> None:
     _invert_upper(upper[first, first], out[first, first])
     _invert_upper(upper[second, second], out[second, second])
     out[first, second] = -(out[first, first] @ upper[first, second]) @ out[second, second]
-
-
-def _warm_starts(
-    gram: np.ndarray, labels: np.ndarray, tested: np.ndarray, costs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Nearly converged duals [folds, n] and intercepts, so that a fold needs one factorisation.
-
-    All folds step together from the fit to all rows, reusing its Jacobian. That fit has seen the
-    test rows, but it sets only where the search starts: each fold has a single optimum.
-    """
-    count = len(gram)
-    whole = _Fit(gram, labels, costs.mean(axis=0), np.zeros(count), 0.0)
-    curvature = whole.root[:, None] ** 2
-    jacobian = np.block([[np.eye(count) + curvature * gram, curvature], [np.ones(count), 0]])
-    inverse = np.linalg.inv(jacobian)[:, :count]
-    owners, held = np.nonzero(tested)
-    # Pushes on a fold's test rows, sized to bring their duals to zero.
-    release = np.linalg.inv(inverse[np.ix_(held, held)] * (owners[:, None] == owners))
-    pushes, directions = np.zeros((len(tested), len(held))), inverse[:, held].T
-    state = np.tile(np.r_[whole.dual, whole.intercept], (len(tested), 1))
-    duals, intercepts = state[:, :count], state[:, count]
-    for _ in range(WARM_STEPS):
-        residuals = duals - costs * (labels - expit(duals @ gram + intercepts[:, None]))
-        if np.abs(residuals).max() < 0.01 * TOLERANCE * costs.max():
-            break
-        state -= residuals @ inverse.T
-        pushes[owners, np.arange(len(held))] = release @ duals[owners, held]
-        state -= pushes @ directions
-    return duals, intercepts

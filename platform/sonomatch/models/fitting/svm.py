@@ -8,7 +8,7 @@ import numpy as np
 
 from sonomatch.models.fitting.heads import DenseHead, Head, RbfHead, Scaler
 from sonomatch.models.fitting.logistic import class_weights
-from sonomatch.models.fitting.svm_path import TOLERANCE, Solution, solve_path
+from sonomatch.models.fitting.svm_path import TOLERANCE, solve_path
 from sonomatch.stats.roc import auc
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -16,7 +16,6 @@ Split = tuple[np.ndarray, np.ndarray]
 # Margins lie at ±1 and libsvm stops within 0.001 of them. Scores that differ by little more rank
 # masses by its rounding, and calibration would magnify each fit's arbitrary bias.
 LEAST_SPREAD = 10 * TOLERANCE
-NEGLIGIBLE_AUC = 2e-4
 BYTES_PER_PAIR = 24  # A search holds up to three float64 matrices of views × views.
 MOST_VIEWS = 20_000
 
@@ -134,11 +133,11 @@ def _validate(
     """Validation masses' scores [gammas × cs, masses], from one product of the features."""
     scaler, training, labels = views.training(split[0])
     validation, owners = views.rows(split[1])
-    validation, malignant = scaler(validation), views.labels[split[1]] == 1
+    validation = scaler(validation)
     within, across = training @ training.T, validation @ training.T
-    scores = np.zeros((len(gammas), len(cs), len(malignant)))
+    scores = np.zeros((len(gammas), len(cs), len(split[1])))
     if gammas[0] is None:
-        scores[0] = _scores(within, labels, cs, _by_mass(across, owners), malignant, training)
+        scores[0] = _scores(within, labels, cs, _by_mass(across, owners), training)
     _square_distances(within, training, training)
     _square_distances(across, validation, training)
     kernel, largest = np.empty_like(within), cs[-1] * class_weights(labels).max()
@@ -147,10 +146,8 @@ def _validate(
             likeness = _by_mass(_rbf(across, gamma), owners)
             if largest * likeness.sum(axis=1).max() < np.finfo(float).eps:
                 break  # From this γ on, no multiplier could lift a score off the bias.
-            scores[index] = _scores(
-                _rbf(within, gamma, out=kernel), labels, cs, likeness, malignant
-            )
-    return scores.reshape(-1, len(malignant))
+            scores[index] = _scores(_rbf(within, gamma, out=kernel), labels, cs, likeness)
+    return scores.reshape(-1, len(split[1]))
 
 
 def _scores(
@@ -158,17 +155,10 @@ def _scores(
     labels: np.ndarray,
     cs: Sequence[float],
     likeness: np.ndarray,
-    malignant: np.ndarray,
     linear: np.ndarray | None = None,
 ) -> np.ndarray:
     """[cs, masses], from each validation mass's mean kernel with the training rows [masses, n]."""
-
-    def ranks_as_libsvm_would(fit: Solution) -> bool:
-        scores = likeness @ fit.coefficients
-        close = np.abs(scores[malignant, None] - scores[~malignant]) < TOLERANCE / 2
-        return close.mean() < NEGLIGIBLE_AUC
-
-    fits = solve_path(kernel, labels, cs, linear=linear, accept=ranks_as_libsvm_would)
+    fits = solve_path(kernel, labels, cs, linear=linear)
     return np.array([likeness @ fit.coefficients + fit.bias for fit in fits])
 
 

@@ -1,7 +1,7 @@
 """Class-weighted SVMs on one kernel matrix, for rising values of C."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from sonomatch.models.fitting.logistic import class_weights
 from sonomatch.models.fitting.svm_linear import solve_linear
 
 TOLERANCE = 1e-3  # libsvm's, on the width of the band in which free rows' margins lie.
-LONGEST_STEP = 1.5  # When C grows by more, so many rows change sides that libsvm is quicker.
+LONGEST_STEP = 2  # When C grows by more, so many rows change sides that libsvm is quicker.
 MOST_ROUNDS = 10
 STEPS_PER_ROW = 30  # A linear fit that takes libsvm more is crawling.
 RIDGE = 1e-9  # Views can be identical, as when a shift meets the image's edge.
@@ -31,12 +31,11 @@ def solve_path(
     cs: Sequence[float],
     *,
     linear: np.ndarray | None = None,
-    accept: Callable[[Solution], bool] = lambda _: True,
 ) -> Iterator[Solution]:
     """A solution for each of `cs`, which rise, from `kernel` [n, n] and `labels` [n].
 
     libsvm has no warm start, so a short step in C follows the last solution instead. If that
-    fails, or `accept` declines its result, libsvm starts afresh. For a linear kernel give the
+    fails, libsvm starts afresh. Both meet the same `TOLERANCE`. For a linear kernel give the
     rows as `linear` [n, d]: once libsvm crawls, they are solved another way.
     """
     weights, signs = class_weights(labels), 2.0 * labels - 1
@@ -46,7 +45,7 @@ def solve_path(
     for c in cs:
         if not settled and not crawls:
             found = sides.follow(c) if sides and c <= LONGEST_STEP * last else None
-            solved = found if found and accept(found) else _libsvm(kernel, labels, c, most_steps)
+            solved = found or _libsvm(kernel, labels, c, most_steps)
             if solved:
                 solution, multipliers = solved, np.abs(solved.coefficients)
                 bound = multipliers >= c * weights

@@ -76,10 +76,10 @@ class Chart:
     wide: bool = False
     files: dict[str, bytes] = field(default_factory=dict)
 
-    def encode(self, *formats: str, column_mm: float | None = None) -> dict[str, bytes]:
+    def encode(self, *formats: str) -> dict[str, bytes]:
         """The figure in these formats, drawn only if one of them is new."""
         if new := [kind for kind in formats if kind not in self.files]:
-            drawn = render(self.drawing, new, marks=self.marks, column_mm=column_mm)
+            drawn = render(self.drawing, new, marks=self.marks)
             self.files.update(zip(new, drawn, strict=True))
         return self.files
 

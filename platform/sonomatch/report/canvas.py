@@ -4,7 +4,8 @@ import io
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -28,6 +29,7 @@ STYLE: dict[Any, Any] = {
     "axes.labelcolor": INK,
     "axes.titlecolor": INK,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # Else every drawing measures the axes again, to find it.
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -84,40 +86,55 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
-def render(
-    drawing: Drawing,
-    formats: Sequence[str],
-    *,
-    marks: Sequence[str] = (),
-    column_mm: float | None = None,
-) -> list[bytes]:
-    """Draw once and encode in each format.
+def render(drawing: Drawing, formats: Sequence[str], *, marks: Sequence[str] = ()) -> list[bytes]:
+    """Draw once, at the size that suits a screen, and encode in each format."""
+    return encode(compose(drawing, marks), formats)
+
+
+def compose(drawing: Drawing, marks: Sequence[str], column_mm: float | None = None) -> Figure:
+    """The figure, ready for `encode`, which takes far longer and can run in another process.
 
     Args:
         marks: such as "simulated data". They head the figure.
         column_mm: a journal's column width, in place of the size that suits a screen. A figure of
             several panels takes two columns.
     """
-    scale = column_mm / 25.4 / COLUMN_INCHES if column_mm else 1.0
-    # In print, text shrinks less than its figure: to 7 points in a column of 85 mm.
-    lettering = scale * PRINT_LETTERING if column_mm else 1.0
-    style: Any = STYLE | {key: STYLE[key] * lettering for key in _TEXT_SIZES}
-    with _LOCK, matplotlib.rc_context(style), warnings.catch_warnings():
-        # The browser sets an SVG's text, so a glyph that matplotlib's font lacks is no loss.
-        warnings.filterwarnings("ignore", message="Glyph .* missing")
+    with _styled(column_mm):
         figure = drawing()
         if marks:
             line = textwrap.fill(" · ".join(marks).upper(), int(11 * figure.get_figwidth()))
             figure.suptitle(line, fontsize="small", alpha=0.7)
         if column_mm:
-            _fit_columns(figure, column_mm, scale, lettering)
+            _fit_columns(figure, column_mm)
+    return figure
+
+
+def encode(figure: Figure, formats: Sequence[str], column_mm: float | None = None) -> list[bytes]:
+    """A figure from `compose`, with the same `column_mm`, in each format."""
+    with _styled(column_mm):
         # Laid out once, where savefig would draw the figure twice for each format.
         ConstrainedLayoutEngine().execute(figure)
         figure.set_layout_engine(None)
         return [_encode(figure, kind) for kind in formats]
 
 
-def _fit_columns(figure: Figure, column_mm: float, scale: float, lettering: float) -> None:
+@contextmanager
+def _styled(column_mm: float | None) -> Iterator[None]:
+    lettering = _lettering(column_mm) if column_mm else 1.0
+    style: Any = STYLE | {key: STYLE[key] * lettering for key in _TEXT_SIZES}
+    with _LOCK, matplotlib.rc_context(style), warnings.catch_warnings():
+        # The browser sets an SVG's text, so a glyph that matplotlib's font lacks is no loss.
+        warnings.filterwarnings("ignore", message="Glyph .* missing")
+        yield
+
+
+def _lettering(column_mm: float) -> float:
+    """In print, text shrinks less than its figure: to 7 points in a column of 85 mm."""
+    return column_mm / 25.4 / COLUMN_INCHES * PRINT_LETTERING
+
+
+def _fit_columns(figure: Figure, column_mm: float) -> None:
+    scale, lettering = column_mm / 25.4 / COLUMN_INCHES, _lettering(column_mm)
     width, height = figure.get_size_inches()
     millimetres = column_mm if width < 1.2 * COLUMN_INCHES else 2 * column_mm + GUTTER_MM
     figure.set_size_inches(millimetres / 25.4, height * scale)

@@ -1,14 +1,14 @@
 """The exported report: one HTML file, with each figure and table as files beside it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 from sonomatch.errors import InputError
-from sonomatch.progress import say, track
-from sonomatch.report.assets import FORMATS, write_assets
+from sonomatch.progress import say
+from sonomatch.report.assets import write_assets
 from sonomatch.report.blocks import (
     TEMPLATES,
     Block,
@@ -24,12 +24,11 @@ from sonomatch.report.blocks import (
 )
 from sonomatch.report.crops import pictured_flips
 from sonomatch.report.library import (
-    DAMAGE,
     Library,
-    describe_damage,
     refuse_table,
     stamps,
 )
+from sonomatch.report.parts import Part, build_parts
 from sonomatch.report.run_entry import stats_options
 from sonomatch.report.sections import across_cohorts, compare, decide, describe, methods
 from sonomatch.report.sections.cases import Cases
@@ -44,7 +43,6 @@ from sonomatch.stats.reading import Reading, is_reader
 EXAMPLES = 4
 LEAST_SUBGROUP = 5  # Patients. A smaller level's name, such as an accession number, may be an id.
 COLUMN_MM = (60, 190)
-Part = Callable[[], Sequence[Block]]
 
 
 class Chapter(NamedTuple):
@@ -101,10 +99,9 @@ def write_report(
             f"{column_mm:g}. Most journals' columns are 80 to 90 mm."
         )
     library, left_out = _open(runs, names or {})
-    built = [
-        (chapter, [b for part in chapter.parts for b in _build(chapter.title, part, column_mm)])
-        for chapter in track(list(_chapters(library, paper_style)), "Report")
-    ]
+    chapters = list(_chapters(library, paper_style))
+    drawn = build_parts([(chapter.title, chapter.parts) for chapter in chapters], column_mm)
+    built = list(zip(chapters, drawn, strict=True))
     notices = [
         Text(f"The run {name} is left out: it is {why}.", "warning")
         for name, why in left_out.items()
@@ -142,19 +139,6 @@ def _open(runs: Sequence[Path | str], names: Mapping[str, str]) -> tuple[Library
     for reason in reasons:
         say(f"Left out {reason}")
     return library, unfinished | dict.fromkeys(library.damaged, "damaged")
-
-
-def _build(chapter: str, part: Part, column_mm: float) -> Sequence[Block]:
-    """The part with its figures drawn. Why it failed goes to the terminal, as it may hold an id."""
-    try:
-        blocks = part()
-        for block in leaves(blocks):
-            if isinstance(block, Chart):
-                block.encode(*FORMATS, column_mm=column_mm)
-    except DAMAGE as error:
-        say(f"Left out a part of “{chapter}”: {describe_damage(error)}")
-        return [Text("A part is left out here, since a run's files are damaged.", "warning")]
-    return blocks
 
 
 def _opening(library: Library) -> list[Block]:

@@ -8,6 +8,7 @@ from scipy.special import expit, ndtr
 from sklearn import metrics as sklearn
 
 from sonomatch.errors import InputError
+from sonomatch.stats import bootstrap
 from sonomatch.stats.birads import parse_birads
 from sonomatch.stats.bootstrap import Ranking, resample, roc_band
 from sonomatch.stats.calibration import calibration, fit_platt
@@ -216,3 +217,13 @@ def test_categories_as_people_write_them(written, category):
 def test_what_is_no_category_is_refused(written):
     with pytest.raises(InputError, match="BI-RADS category"):
         parse_birads(written)
+
+
+def test_threads_give_a_long_table_the_same_replicates(monkeypatch):
+    random = np.random.default_rng(0)
+    labels = random.random(25_000) < 0.3
+    sample = labels, random.normal(size=25_000) + labels, np.arange(25_000) // 2
+    threaded = bootstrap.bootstrap_auc(*sample, replicates=70)
+    monkeypatch.setattr(bootstrap, "THREADED_MASSES", 10**6)
+    assert np.array_equal(threaded, bootstrap.bootstrap_auc(*sample, replicates=70))
+    assert len(set(threaded)) == 70

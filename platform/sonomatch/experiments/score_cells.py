@@ -88,8 +88,8 @@ class ScoreCells:
             )
 
     def parse(self, name: str, parse: Callable[[str], Any]) -> pd.Series:
-        parsed = {}
-        for row, text in self.table[name].drop_duplicates().items():
+        parsed, distinct = {}, self.table[name].drop_duplicates()
+        for row, text in zip(distinct.index, distinct.tolist(), strict=True):
             try:
                 parsed[text] = parse(text)
             except InputError as error:
@@ -124,7 +124,9 @@ class ScoreCells:
 
     def no_answer(self) -> pd.Series:
         """Each row's reason for having no score, or ""."""
-        reasons = self.table.get("no_answer", pd.Series("", self.table.index))
+        if "no_answer" not in self.table:
+            return pd.Series("", self.table.index)
+        reasons = self.table["no_answer"]
         answered = reasons.map(is_missing) | reasons.str.casefold().isin(["0", "no", "false"])
         return reasons.where(~answered, "")
 

@@ -8,7 +8,9 @@ References:
     McClish, "Analyzing a portion of the ROC curve" (1989), for the partial AUC.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +27,8 @@ from sonomatch.stats.intervals import (
 from sonomatch.stats.roc import roc_curve
 
 BLOCK = 48_000  # Weights at a time, so that they stay in the processor's cache.
+THREADED_MASSES = 20_000  # With fewer, NumPy's calls are too short to run side by side.
+THREADS = 3
 
 
 def strata(labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
@@ -52,19 +56,26 @@ def resample(
     slot[order] = np.arange(len(order))
     rows = slot[groups]
     step = max(8, BLOCK // len(order))
-    values = []
-    for done in range(0, replicates, step):
-        width = min(step, replicates - done)
-        counts = np.concatenate([_draw(rng, len(pool), width) for pool in pools], dtype=np.int32)
-        values.append(statistic(counts.take(rows, axis=0)))
-    return np.concatenate(values, axis=-1)
+    widths = (min(step, replicates - done) for done in range(0, replicates, step))
+    draws = (np.concatenate([_draw(rng, len(pool), width) for pool in pools]) for width in widths)
+
+    def measure(counts: np.ndarray) -> np.ndarray:
+        return statistic(counts.take(rows, axis=0))
+
+    if len(rows) < THREADED_MASSES:
+        return np.concatenate(list(map(measure, draws)), axis=-1)
+    # This thread alone draws, in order, so the replicates do not depend on the others.
+    with ThreadPoolExecutor(THREADS) as threads:
+        return np.concatenate(list(threads.map(measure, draws, buffersize=THREADS + 1)), axis=-1)
 
 
 def _draw(rng: np.random.Generator, size: int, width: int) -> np.ndarray:
     drawn = rng.integers(size, size=(size, width))
     drawn *= width
     drawn += np.arange(width)
-    return np.bincount(drawn.ravel(), minlength=size * width).reshape(size, width)
+    counts = np.zeros(size * width, np.int32)
+    np.add.at(counts, drawn.ravel(), np.int32(1))  # Up to twice as fast as bincount, in 64 bits.
+    return counts.reshape(size, width)
 
 
 def percentile_interval(
@@ -104,10 +115,14 @@ class Curves:
 
     def partial_auc(self, sensitivity: float) -> np.ndarray:
         """The area above `sensitivity`, scaled (McClish) so that chance is 0.5 and the best 1."""
-        height = np.clip(self.found - sensitivity * self.malignant, 0, self.gained)
+        level = sensitivity * self.malignant
+        # Steps below that level on every curve add nothing, and they are most of them.
+        first = bisect_left(self.found, True, key=lambda found: bool((found > level).any()))
+        gained, false = self.gained[first:], self.false[first:]
+        height = np.clip(self.found[first:] - level, 0, gained)
         # A tie is a slanted step, of which the top `height` counts.
-        slant = (self.false - self.false_above) * height / (2 * np.maximum(self.gained, 1))
-        area = (height * (1 - (self.false - slant) / self.benign)).sum(axis=0) / self.malignant
+        slant = (false - self.false_above[first:]) * height / (2 * np.maximum(gained, 1))
+        area = (height * (1 - (false - slant) / self.benign)).sum(axis=0) / self.malignant
         chance, best = (1 - sensitivity) ** 2 / 2, 1 - sensitivity
         return (1 + (area - chance) / (best - chance)) / 2
 

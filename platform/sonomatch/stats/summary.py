@@ -1,6 +1,7 @@
 """All the statistics of a run or a table: the content of metrics.json."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -57,12 +58,8 @@ def summarise_panel(
     results = comparison.results(panel, prevalence=options.prevalence)
     pairs = comparison.pairs(panel, margin=options.margin)
     draws = {"replicates": options.replicates, "seed": seed}
-    for name in track(panel.raters, "Bootstrap"):
-        labels, scores, groups = panel.scored(name)
-        if not (has_both_classes(labels) and panel.raters[name].graded):
-            results[name] |= {"auc_sd": None, **estimate("partial_auc")}
-            continue
-        results[name] |= _bootstrap(labels, scores, groups, **draws)
+    for name, found in _bootstraps(panel, **draws):
+        results[name] |= found
     return {
         "marks": list(marks),
         "notes": [*no_answer_notes(results), *seed_notes(panel.repeats), *_notes(panel)],
@@ -88,20 +85,36 @@ def summarise_panel(
     }
 
 
-def _bootstrap(
-    labels: np.ndarray, scores: np.ndarray, groups: np.ndarray, *, replicates: int, seed: int
-) -> dict[str, float | None]:
-    ranking = Ranking(labels, scores)
+def _bootstraps(
+    panel: Panel, *, replicates: int, seed: int
+) -> Iterator[tuple[str, dict[str, float | None]]]:
+    """Raters of the same masses would get the same replicates, so those are drawn once."""
+    alike: dict[bytes, list[str]] = {}
+    for name, rater in panel.raters.items():
+        labels, _, groups = panel.scored(name)
+        if has_both_classes(labels) and rater.graded:
+            alike.setdefault(labels.tobytes() + groups.tobytes(), []).append(name)
+        else:
+            yield name, {"auc_sd": None, **estimate("partial_auc")}
+    with track(None, "Bootstrap", total=len(alike) * replicates) as bar:
+        for names in alike.values():
+            labels, _, groups = panel.scored(names[0])
+            rankings = [Ranking(labels, panel.scored(name)[1]) for name in names]
+            measure = partial(_areas, rankings, bar.update)
+            drawn = resample(labels, groups, measure, replicates=replicates, seed=seed)
+            for name, ranking, (whole, part) in zip(names, rankings, drawn, strict=True):
+                observed = ranking.curves().partial_auc(PARTIAL_SENSITIVITY)[0]
+                interval = percentile_interval("partial_auc", observed, part, labels, groups)
+                yield name, {"auc_sd": float(whole.std(ddof=1)), **interval}
 
-    def areas(weights: np.ndarray | None) -> np.ndarray:
-        curves = ranking.curves(weights)
-        return np.array([curves.auc(), curves.partial_auc(PARTIAL_SENSITIVITY)])
 
-    whole, partial = resample(labels, groups, areas, replicates=replicates, seed=seed)
-    return {
-        "auc_sd": float(whole.std(ddof=1)),
-        **percentile_interval("partial_auc", areas(None)[1, 0], partial, labels, groups),
-    }
+def _areas(
+    rankings: Sequence[Ranking], advance: Callable[[int], object], weights: np.ndarray
+) -> np.ndarray:
+    """Each ranking's whole and partial AUC: [rankings, 2, replicates]."""
+    advance(weights.shape[1])
+    curves = (ranking.curves(weights) for ranking in rankings)
+    return np.array([[each.auc(), each.partial_auc(PARTIAL_SENSITIVITY)] for each in curves])
 
 
 def _reader_study(panel: Panel, options: StatsOptions, seed: int) -> dict[str, Any]:

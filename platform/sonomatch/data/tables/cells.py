@@ -24,6 +24,7 @@ ABSENT = ("none", "-", "–", "—")
 # The typographic minus, and the full-width signs of East Asian keyboards.
 PLAIN_SIGNS = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,4})?(\s*%)?", re.IGNORECASE)
+SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 ROUNDED_ID = re.compile(r"\d[.,]\d+E\+[1-9]\d")
@@ -70,6 +71,8 @@ def parse_number(text: str, *, decimal_comma: bool = False) -> float:
 
     "1,234" is refused unless the column is known to have decimal commas.
     """
+    if SIMPLE_NUMBER.fullmatch(text):  # Nearly every cell of a long table.
+        return float(text)
     if is_missing(text):
         return math.nan
     plain = text.strip().translate(PLAIN_SIGNS)
@@ -113,9 +116,9 @@ def one_spelling(levels: pd.Series) -> pd.Series:
 
 def parse_numbers(column: pd.Series) -> pd.Series:
     """`parse_number` down a column of `read_table`. An error names the row and the column."""
-    decimal_comma = has_decimal_commas(column)
-    values = []
-    for row, text in column.items():
+    cells = column.tolist()  # pandas is slow to hand its strings over one by one.
+    decimal_comma, values = has_decimal_commas(cells), []
+    for row, text in zip(column.index, cells, strict=True):
         try:
             values.append(parse_number(text, decimal_comma=decimal_comma))
         except InputError as error:

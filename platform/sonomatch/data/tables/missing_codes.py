@@ -34,16 +34,18 @@ def without_codes(
 
 def doubtful_cells(column: pd.Series, missing: Sequence[str] = ()) -> dict[str, str]:
     """Why each of a numeric column's cells can't be taken at face value, by the cell's text."""
-    name, decimal_comma = str(column.name), has_decimal_commas(column)
-    numbers = {}
-    for text in column.unique():
+    name, texts = str(column.name), column.unique().tolist()
+    decimal_comma, numbers = has_decimal_commas(texts), {}
+    for text in texts:
         with suppress(InputError):  # Whoever reads the cell reports it.
             if not math.isnan(value := parse_number(text, decimal_comma=decimal_comma)):
                 numbers[text] = value
     values = column.map(numbers).dropna().to_numpy(float)
     codes = set() if NO_CODES in _stated(missing, name) else likely_codes(values)
     percentages = any(text.endswith("%") for text in numbers)
-    doubts = {}
+    doubts: dict[str, str] = {}
+    if not (codes or percentages or is_age(name)):
+        return doubts
     for text, value in numbers.items():
         remedy = f"If it stands for a missing value, give --missing {name}={value:.15g}"
         try:

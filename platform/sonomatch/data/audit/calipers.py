@@ -5,6 +5,8 @@ point, each standing out from both its sides, are drawn. Letters are told by the
 """
 
 from collections.abc import Iterator
+from functools import cache
+from statistics import median
 from typing import NamedTuple
 
 import cv2
@@ -63,8 +65,6 @@ def _search(scan: Scan, outlined: bool) -> Iterator[Mark]:
         window = rows, slice(max(left - MARGIN_PX, 0), right + MARGIN_PX)
     grey = cv2.convertScaleAbs(scan.pixels[window], alpha=255)
     planes = [grey, 255 - grey] + ([] if scan.chroma is None else [scan.chroma[window]])
-    # Text and scales stand on black beside the scan, but so may a cyst's calipers.
-    tissue = np.ones_like(grey) if outlined else cv2.medianBlur(grey, 15) >= QUIET_GREY
     enlarged = max(grey.shape) // MAX_SIDE_PX + 1
     for shrink, first, last in SIZES:
         step = shrink * enlarged
@@ -72,8 +72,13 @@ def _search(scan: Scan, outlined: bool) -> Iterator[Mark]:
             size = [max(side // step, 1) for side in plane.shape[::-1]]
             small = cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
             for strength, x, y in _marks(small, first, last):
-                if tissue[y * step, x * step]:
+                # Text and scales stand on black beside the scan, but so may a cyst's calipers.
+                if outlined or _on_tissue(grey, x * step, y * step):
                     yield Mark(strength, x * step, y * step)
+
+
+def _on_tissue(grey: np.ndarray, x: int, y: int) -> bool:
+    return bool(np.median(cv2.getRectSubPix(grey, (15, 15), (x, y))) >= QUIET_GREY)
 
 
 def _marks(plane: np.ndarray, first: int, last: int) -> Iterator[Mark]:
@@ -81,7 +86,7 @@ def _marks(plane: np.ndarray, first: int, last: int) -> Iterator[Mark]:
     arms = [
         [a for step in shape for a in _arms(plane, step, first, last)] for shape in (PLUS, CROSS)
     ]
-    noise = np.median([cv2.norm(arm, cv2.NORM_L2) for four in arms for arm in four])
+    noise = median([cv2.norm(arm, cv2.NORM_L2) for four in arms for arm in four])
     unit = noise / np.sqrt(plane.size) + QUIET_GREY
     for shape, four in zip((PLUS, CROSS), arms, strict=True):
         faintest = np.minimum.reduce(four)
@@ -97,18 +102,27 @@ def _marks(plane: np.ndarray, first: int, last: int) -> Iterator[Mark]:
 def _arms(plane: np.ndarray, step: np.ndarray, first: int, last: int) -> list[np.ndarray]:
     """By how much the mean along each of two opposite arms exceeds that along its brighter side."""
     reach = first + last + 4
-    kernel = np.zeros((2 * last + 1,) * 2, np.float32)
-    kernel[tuple((last + np.outer(np.arange(first, last + 1), step)).T)] = 1 / (last - first + 1)
+    down, across = step.tolist()
     padded = cv2.copyMakeBorder(plane, *[reach] * 4, cv2.BORDER_REPLICATE)
-    means = cv2.filter2D(padded, -1, kernel)
+    means = cv2.filter2D(padded, -1, _along_arm(down, across, first, last))
 
-    def at(offset: np.ndarray) -> np.ndarray:
-        top, left = reach + offset
+    def at(along: int, aside: int) -> np.ndarray:
+        top, left = reach + along * down + aside * across, reach + along * across - aside * down
         return means[top : top + plane.shape[0], left : left + plane.shape[1]]
 
-    side = np.array([step[1], -step[0]]) * (1 if step.all() and last <= 3 else 2)
-    starts = 0 * step, -(first + last) * step
-    return [cv2.subtract(at(s), cv2.max(at(s + side), at(s - side))) for s in starts]
+    side = 1 if down and across and last <= 3 else 2
+    return [
+        cv2.subtract(at(start, 0), cv2.max(at(start, side), at(start, -side)))
+        for start in (0, -first - last)
+    ]
+
+
+@cache
+def _along_arm(down: int, across: int, first: int, last: int) -> np.ndarray:
+    """The kernel that takes the mean along one arm."""
+    kernel, steps = np.zeros((2 * last + 1,) * 2, np.float32), np.arange(first, last + 1)
+    kernel[last + steps * down, last + steps * across] = 1 / len(steps)
+    return kernel
 
 
 def _stray_ink(plane: np.ndarray, x: int, y: int, shape: np.ndarray, last: int) -> float:

@@ -1,7 +1,5 @@
 """Near-duplicates: who must stay together, and what must be left out."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +11,7 @@ from sonomatch.data.audit.survey import View
 from sonomatch.data.cohorts.folds import ROLES
 from sonomatch.data.cohorts.listing import Entry, Exclusion
 from sonomatch.data.read_scan import read_scan
+from sonomatch.data.tables.cells import plain_id
 from sonomatch.imaging.copies import align, find_copies
 
 SAME_MASS_OVERLAP = 0.3
@@ -44,7 +43,7 @@ def resolve_duplicates(views: Sequence[View]) -> Duplicates:
 
     patients = sorted({view.entry.patient for view in views}, key=_id_order)
     number = {patient: i for i, patient in enumerate(patients)}
-    alike = [ids for ids in gather(patients, _plain_id).values() if len(ids) > 1]
+    alike = [ids for ids in gather(patients, plain_id).values() if len(ids) > 1]
     together = alike + [[view.entry.patient for view in members] for members in sets]
     links = [(number[ids[0]], number[other]) for ids in together for other in ids[1:]]
     groups = {
@@ -69,14 +68,8 @@ def resolve_duplicates(views: Sequence[View]) -> Duplicates:
     )
 
 
-def _plain_id(patient: str) -> str:
-    """A spreadsheet drops leading zeros, and typists differ: 007 may be 7, or 7.0."""
-    plain = "".join(unicodedata.normalize("NFKC", patient).casefold().split())
-    return re.sub(r"(?<!\d)0+(?=\d)|\.0$", "", plain)
-
-
 def _id_order(patient: str) -> tuple[int, str, str]:
-    return len(_plain_id(patient)), _plain_id(patient), patient
+    return len(plain_id(patient)), plain_id(patient), patient
 
 
 def _components(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:

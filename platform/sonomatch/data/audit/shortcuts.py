@@ -95,8 +95,8 @@ def _candidates(
     drawn = [[view.shape for view in mass if view.outline_kind in DRAWN] for mass in views]
     if any(drawn):
         # A point or a whole frame has no shape to tell; "kind of outline" covers those.
-        usual = [shape for shapes in drawn for shape in shapes]
-        yield "outline", "outline", np.array([np.mean(s or usual, axis=0) for s in drawn])
+        usual = np.mean([shape for shapes in drawn for shape in shapes], axis=0)
+        yield "outline", "outline", np.array([np.mean(s, axis=0) if s else usual for s in drawn])
 
     # A size can mark a scanner, whatever its order among the others.
     sizes = pd.Series([str(mass[0].size_px) for mass in views])

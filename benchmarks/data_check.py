@@ -1,6 +1,9 @@
-"""The data check: duplicates against the published audit of BUSI, and cost at ten times the size.
+"""The data check: duplicates against the published audit of BUSI, and its cost on larger sets.
 
 python benchmarks/data_check.py DATA, where DATA holds data/busi, data/breast and reference/.
+
+The largest set is 31 bent versions of BUSI at half its size: 20,615 images, of which every other
+has no outline. Versions of one image look alike, which is the hard case for the search for copies.
 """
 
 import csv
@@ -12,7 +15,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import cv2
+import pandas as pd
 from workloads import run_command, write_versions
+
+from sonomatch.data.layouts.recognise import read_listing
 
 
 def measure(data: Path) -> dict[str, Any]:
@@ -23,11 +30,30 @@ def measure(data: Path) -> dict[str, Any]:
             _check(write_versions(data / "data/busi", Path(scratch, "set.csv"), range(count)))[1]
             for count in (1, 10)
         )
+    with tempfile.TemporaryDirectory() as scratch:
+        largest = _check(write_largest(data / "data/busi", Path(scratch)))[1]
     return {
         "busi": busi_cost | _against_audit(busi, data),
         "breast": breast_cost | {"false_groups": len(breast["duplicate_groups"])},
-        "scaling": {"1x": once, "10x": tenfold},
+        "scaling": {"1x": once, "10x": tenfold, "31x at half size": largest},
     }
+
+
+def write_largest(busi: Path, folder: Path) -> Path:
+    listing = read_listing(busi)
+    table = listing.table[listing.table["label"].str.lower() != "normal"].copy()
+    for key in ("image", "mask"):
+        for number, name in table[key].items():
+            grey = cv2.imread(str(listing.folder / name), cv2.IMREAD_GRAYSCALE)
+            how = cv2.INTER_AREA if key == "image" else cv2.INTER_NEAREST
+            small = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=how)
+            cv2.imwrite(str(folder / f"{key}{number}.png"), small)
+        table[key] = [f"{key}{number}.png" for number in table.index]
+    table[["image", "mask", "label"]].to_csv(folder / "small.csv", index=False)
+    rows = pd.read_csv(write_versions(folder / "small.csv", folder / "set.csv", range(31)))
+    rows.loc[1::2, "mask"] = None
+    rows.to_csv(folder / "set.csv", index=False)
+    return folder / "set.csv"
 
 
 def _check(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,10 +1,11 @@
-"""The nested SVM grid against GridSearchCV, on ResNet-18's MP and FC features of BrEaST.
+"""The nested SVM grid against `SVC(kernel="precomputed")`, on ResNet-18's features of BrEaST.
 
-sonomatch runs the whole grid in all ten folds through Ray Tune, and also refits, calibrates and
-saves each fold's model. GridSearchCV runs a sample, and its time is scaled by the count of fits:
-in two folds, every kernel and γ at every seventh C, and the setting that sonomatch chose.
-Both have the same features, scaling, class weights, inner folds and AUC of masses, all cores, and
-workers that are already warm.
+sonomatch runs the whole grid on MP and FC features in all ten folds through Ray Tune, and also
+refits, calibrates and saves each fold's model. The baseline computes one Gram matrix for each inner
+split and one kernel for each γ, skips scikit-learn's checks, and fits every C, with its splits
+spread over the cores by joblib. It searches the whole grid in one fold for each kind of feature,
+and its time is scaled to all folds. Both have the same features, scaling, class weights, inner
+folds and AUC of masses, and workers that are already warm.
 """
 
 import json
@@ -15,10 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from joblib import Parallel, delayed
+from sklearn import config_context
 from sklearn.svm import SVC
 
 from sonomatch.data.cohorts.folds import make_folds
@@ -28,44 +27,34 @@ from sonomatch.experiments.svm.experiment import SvmArm, fit_arms, rows_of
 from sonomatch.experiments.svm.settings import SvmSettings
 from sonomatch.models.features.feature_extractor import FeatureExtractor
 from sonomatch.models.fitting.heads import Scaler
+from sonomatch.stats.roc import auc
 
-SAMPLE = {0: slice(1, None, 7), 1: slice(5, None, 7)}  # Each sampled fold's values of C.
+SAMPLE = {("mp", 0), ("fc", 1)}
 TIE = 1e-9
 
 
-class Standardise(TransformerMixin, BaseEstimator):
-    def fit(self, rows: np.ndarray, labels: np.ndarray) -> Standardise:
-        self.scaler_ = Scaler.fit(rows)
-        return self
-
-    def transform(self, rows: np.ndarray) -> np.ndarray:
-        return self.scaler_(rows)
-
-
-def grid_search(
-    features: np.ndarray, labels: np.ndarray, splits: list, grid: pd.DataFrame
-) -> tuple[float, np.ndarray]:
-    """Seconds, and each setting's mean AUC, for `features` [masses, views, d]."""
-    views = features.shape[1]
-
-    def mass_auc(model: BaseEstimator, rows: np.ndarray, truth: np.ndarray) -> float:
-        scores = model.decision_function(rows).reshape(-1, views).mean(axis=1)
-        return roc_auc_score(truth[::views], scores)
-
-    search = GridSearchCV(
-        make_pipeline(Standardise(), SVC(class_weight="balanced")),
-        [
-            {"svc__kernel": [row.kernel], "svc__C": [row.C], "svc__gamma": [row.gamma]}
-            for row in grid.fillna({"gamma": 0}).itertuples()
-        ],
-        scoring=mass_auc,
-        cv=[[(part[:, None] * views + np.arange(views)).ravel() for part in s] for s in splits],
-        n_jobs=-1,
-        refit=False,
-    )
-    start = time.perf_counter()
-    search.fit(features.reshape(-1, features.shape[-1]), labels.repeat(views))
-    return time.perf_counter() - start, search.cv_results_["mean_test_score"]
+def search_split(
+    features: np.ndarray, labels: np.ndarray, split: tuple, cs: tuple, gammas: tuple
+) -> list[float]:
+    """Each setting's AUC, the linear kernel's first, for `features` [masses, views, d]."""
+    _, views, width = features.shape
+    train, validation = (features[part].reshape(-1, width) for part in split)
+    scaler = Scaler.fit(train)
+    train, rows = scaler(train), scaler(validation)
+    products = np.vstack([train @ train.T, rows @ train.T])
+    norms = np.r_[products.diagonal(), np.vecdot(rows, rows)]
+    squares = norms[:, None] + norms[: len(train)] - 2 * products
+    trained, aucs = labels[split[0]].repeat(views), []
+    for gamma in (None, *gammas):
+        kernel = products if gamma is None else np.exp(-gamma * squares)
+        by_mass = kernel[len(train) :].reshape(-1, views, len(train)).mean(axis=1)
+        for c in cs:
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                svc = SVC(kernel="precomputed", C=c, class_weight="balanced")
+                svc.fit(kernel[: len(train)], trained)
+            scores = by_mass[:, svc.support_] @ svc.dual_coef_[0] + svc.intercept_
+            aucs.append(auc(labels[split[1]], scores))
+    return aucs
 
 
 def measure(data: Path, quick: bool = False) -> dict:
@@ -101,18 +90,26 @@ def measure(data: Path, quick: bool = False) -> dict:
         results = fit_arms(study, settings, fits)
         seconds = study.run.info["timings"]["grid"] - warming
 
-    labels, checks, sampled_seconds, sampled = study.labels, [], 0.0, 0
-    for (arm, fold), result in zip(fits, results, strict=True):
-        if fold.index not in SAMPLE:
-            continue
-        grid = pd.DataFrame(result["grid"])
-        grid = grid[grid.C.isin(settings.c[SAMPLE[fold.index]]) | grid.chosen]
-        problem = blocks[f"{backbone}.{arm.pooling}"], labels
-        splits = rows_of(study.masses, fold, settings).inner
-        if not checks:
-            grid_search(*problem, splits, grid[:1])
-        took, aucs = grid_search(*problem, splits, grid)
-        sampled_seconds, sampled = sampled_seconds + took, sampled + len(grid)
+    sample = [
+        (arm, fold, pd.DataFrame(result["grid"]))
+        for (arm, fold), result in zip(fits, results, strict=True)
+        if (arm.pooling, fold.index) in SAMPLE
+    ]
+    problems = [
+        (blocks[f"{backbone}.{arm.pooling}"], study.labels, split)
+        for arm, fold, _ in sample
+        for split in rows_of(study.masses, fold, settings).inner
+    ]
+    with Parallel(n_jobs=-1, batch_size=1) as parallel:
+        parallel(delayed(search_split)(*each, (1,), ()) for each in problems)
+        start = time.perf_counter()
+        found = parallel(
+            delayed(search_split)(*each, settings.c, settings.gamma) for each in problems
+        )
+        sampled_seconds = time.perf_counter() - start
+    means = np.reshape(found, (len(sample), settings.inner_folds, -1)).mean(axis=1)
+    checks, sampled = [], means.size
+    for (arm, fold, grid), aucs in zip(sample, means, strict=True):
         gaps = np.abs(aucs - grid.validation_auc)
         checks.append(
             {

@@ -129,7 +129,9 @@ def fit_heads(
 def _paths(rows: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[k, len(CS), d] and [k, len(CS)], on the features as they come."""
     scaler = Scaler.fit(rows)
-    scaled = scaler(rows)
-    fits = np.array([[fit_logistic(scaled, sign, c) for c in CS] for sign in signs.T.astype(int)])
-    coefficients = fits[..., :-1] * scaler.gain
+    # The same fits, on the few axes that the masses span.
+    left, lengths, axes = np.linalg.svd(scaler(rows), full_matrices=False)
+    scores = left * lengths
+    fits = np.array([[fit_logistic(scores, sign, c) for c in CS] for sign in signs.T.astype(int)])
+    coefficients = fits[..., :-1] @ axes * scaler.gain
     return coefficients, fits[..., -1] - coefficients @ scaler.centre

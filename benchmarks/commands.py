@@ -34,7 +34,7 @@ def measure(data: Path, size: str, folder: Path, names: list[str], backbone: str
     manifest = write_versions(data / "data/breast", folder / "set.csv", versions, step=step)
     storage, runs = folder / "storage", folder / "runs"
     storage.mkdir()
-    Cache(storage).weights.symlink_to(Cache(cache_root()).weights)
+    (storage / "weights").symlink_to(Cache(cache_root()).weights)
     # At 10×, leaving one out is past its limit, and the SVM's fits dwarf all else.
     flags = {"sweep": ["--folds", 10], "svm": ["--config", folder / "one-view.yaml", "--folds", 2]}
     (folder / "one-view.yaml").write_text("preprocessing: {shifts_px: [0], flip: false}")

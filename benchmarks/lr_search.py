@@ -2,9 +2,10 @@
 
 Both sides train ResNet-18's last stage, the matching layer and the same linear head from one start,
 at the default rates, on the same views, and validate on all six views. The baseline is the Keras
-guide's, with early stopping: a fit ends at its first epoch that is no better. Both start from
-decoded images and downloaded weights, and fit that start. sonomatch is also charged for cropping,
-starting Ray, importing TensorFlow, exporting the network and filling an empty cache.
+guide's, with early stopping: a fit ends at its first epoch that is no better. Its clock stops
+when it reaches sonomatch's validation AUC. Both start from decoded images and downloaded weights,
+and fit that start. sonomatch is also charged for cropping, starting Ray, importing TensorFlow,
+exporting the network and filling an empty cache.
 """
 
 import argparse
@@ -138,7 +139,7 @@ def measure(data: Path, quick: bool = False, masses: int = MASSES) -> dict:
 
     trial, epoch = search.choice()
     reached = [each["s"] for each in history if each["auc"] >= epoch["validation_auc"]]
-    theirs = history[-1]["s"]
+    theirs = min(reached, default=history[-1]["s"])
     return {
         "ratios": {"lr_search": theirs / ours},
         "seconds": {"sonomatch": ours, "keras_fit": theirs},
@@ -149,7 +150,6 @@ def measure(data: Path, quick: bool = False, masses: int = MASSES) -> dict:
         "chosen": {"learning_rate": trial and trial.rate, "epoch": epoch["epoch"]},
         "sonomatch_trials": search.trial_rows(),
         "keras_fit_epochs": history,
-        "keras_fit_reached_ours_s": min(reached, default=None),
         "masses": {"train": len(arm.fold.train), "validation": len(arm.fold.validation)},
     }
 

@@ -17,6 +17,7 @@ def is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_run_survives_a_kill_ctrl_c_and_sigterm_and_leaves_no_process(
     toys, tmp_path, monkeypatch
 ):

@@ -51,6 +51,7 @@ def test_a_lost_nodes_trial_alone_is_repeated(seen):
     assert seen["lost node"] == [[4, 9], 3]
 
 
+@pytest.mark.slow
 def test_rays_autoscaler_adds_the_gpu_worker_of_cluster_yaml_from_zero(play):
     seen = play("autoscaled")
     assert "no shared storage is named" in seen["may grow"]

@@ -72,6 +72,7 @@ def test_a_start_that_times_out_says_what_to_do_and_leaves_nothing(monkeypatch):
     assert started[0].wait(10) == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_a_private_ray_starts_twice_without_a_home_and_still_needs_a_token(tmp_path):
     code = """
 import ray

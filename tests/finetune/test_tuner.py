@@ -154,6 +154,7 @@ def test_gradients_are_tensorflows_own(side, window, stride, padding):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_paper_trains_only_vgg19s_fifth_block_head_and_matching_layer(monkeypatch):
     random, tensors = RANDOM(0), {}
     for name, _, shape in vgg19.layers():

@@ -119,6 +119,7 @@ def test_one_of_two_private_servers_starts_uses_only_loopback_and_ends_on_sigter
     assert "htons(53)" not in calls
 
 
+@pytest.mark.slow
 def test_a_cluster_serves_by_command_and_by_config_file(run_isolated, study, tmp_path):
     config = yaml.safe_load(CONFIG.read_text())
     config["applications"][0]["args"] |= {"model": str(study / "model"), "cpus_per_replica": 1}

@@ -30,6 +30,7 @@ from sonomatch.api import (
 )
 from sonomatch.cli.main import sonomatch
 from sonomatch.cluster.session import keep_workers
+from sonomatch.data.cohorts.manifest import SIMULATED
 from sonomatch.data.read_scan import read_scan
 from sonomatch.imaging.crop import bounds
 
@@ -45,6 +46,7 @@ def folder(tmp_path_factory):
 
 def cohort(folder, masses, seed):
     made = simulate(folder / f"cohort{seed}", masses=masses, seed=seed)
+    (made / SIMULATED).unlink()  # So that it stands for a hospital's own data.
     table = pd.read_csv(made / "manifest.csv")
     for column in ("image", "mask"):
         table[column] = [made / name for name in table[column]]
@@ -176,8 +178,7 @@ def test_a_cohort_trains_as_its_manifest_does(run, folder):
 def test_evaluate_agrees_with_predict_at_the_locked_threshold(run, folder, others):
     settings = StudySettings(covariates=("age",), replicates=200)
     manifest = saved(others, folder / "new.csv")
-    scored = evaluate(run.path / "model", manifest, folder / "new", settings, heat_maps=True)
-    assert len(list(scored.path.glob("crops/*_heat.png"))) == 8
+    scored = evaluate(run.path / "model", manifest, folder / "new", settings)
     model, predictions = load_model(run.path), scored.table("predictions")
     assert len(predictions) == 8
     assert predictions.probability.nunique() == 8
@@ -229,7 +230,9 @@ def test_evaluate_keeps_and_lists_an_unfamiliar_mass(run, folder, others):
     Image.fromarray(noise).save(folder / "noise.png")
     row = {"image": "noise.png", "box": "90,60,80,50", "label": "benign", "patient": "odd"}
     manifest = saved(pd.concat([others, pd.DataFrame([row])]), folder / "odd.csv")
-    scored = evaluate(run.path, manifest, folder / "odd", StudySettings(replicates=200))
+    scored = evaluate(
+        run.path, manifest, folder / "odd", StudySettings(replicates=200), heat_maps=True
+    )
     assert list(scored.table("unfamiliar").patient) == ["odd"]
     odd = scored.table("predictions").set_index("patient").loc["odd"]
     assert np.isnan(odd.probability)

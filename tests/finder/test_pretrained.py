@@ -82,6 +82,8 @@ def test_a_folder_of_that_name_wins_and_a_saved_copy_answers_alike(breast, tmp_p
     answer = predict("pretrained", breast.image[4])
     assert (answer["model"], answer["probability"]) == ("mine", expected["probability"])
     assert answer["fingerprint"] != expected["fingerprint"]
+    for each in model, load_model("pretrained"):
+        assert each.extractors[0].weights.precision == each.finder.weights.precision == "int8"
 
 
 def test_a_finder_outlines_a_set_that_it_never_saw(finder, scans):
